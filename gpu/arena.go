@@ -1,0 +1,64 @@
+package gpu
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/remeanflow/remeanflow/gpu/device"
+)
+
+// An Arena owns arrays and plans, and frees them together. Nothing on a device
+// is garbage collected. An arena is for one goroutine at a time.
+type Arena struct {
+	engine   *Engine
+	releases []func()
+}
+
+// NewArena starts an empty arena.
+func (e *Engine) NewArena() *Arena { return &Arena{engine: e} }
+
+// Engine is the engine that the arena allocates on.
+func (a *Arena) Engine() *Engine { return a.engine }
+
+// Release frees everything in the arena, which can then be used afresh.
+func (a *Arena) Release() {
+	for _, release := range a.releases {
+		release()
+	}
+	a.releases = nil
+}
+
+// Floats allocates an array of float32 zeros. If that fails, every use of the
+// array returns the error.
+func (a *Arena) Floats(shape ...int) *Array { return a.array(F32, shape) }
+
+// Words is like [Arena.Floats] for uint32.
+func (a *Arena) Words(shape ...int) *Array { return a.array(U32, shape) }
+
+func (a *Arena) array(dtype DType, shape Shape) *Array {
+	array := &Array{dtype: dtype, shape: shape, err: shape.check()}
+	if array.err == nil {
+		array.buffer, array.err = a.engine.allocate(bytesFor(shape.Len()))
+	}
+	if array.err == nil {
+		a.releases = append(a.releases, array.buffer.Release)
+	}
+	return array
+}
+
+func (e *Engine) allocate(bytes int) (*device.Buffer, error) {
+	if limit := e.device.Limits().BindingBytes; bytes > limit {
+		return nil, fmt.Errorf("%w: a tensor takes %d MiB, and a binding holds %d", ErrTooLarge, bytes>>20, limit>>20)
+	}
+	buffer, err := e.device.NewBuffer(bytes)
+	if errors.Is(err, device.ErrOutOfMemory) {
+		err = fmt.Errorf("%w: %w", ErrTooLarge, err)
+	}
+	return buffer, err
+}
+
+// bytesFor is the room for n elements, in whole quads.
+func bytesFor(n int) int { return roundUp(n, 4) * 4 }
+
+func ceilDiv(a, b int) int { return (a + b - 1) / b }
+func roundUp(a, b int) int { return ceilDiv(a, b) * b }

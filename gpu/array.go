@@ -1,0 +1,82 @@
+package gpu
+
+import (
+	"context"
+	"fmt"
+	"unsafe"
+
+	"github.com/remeanflow/remeanflow/gpu/device"
+	"github.com/remeanflow/remeanflow/shaders"
+)
+
+// DType is the storage type of a tensor. Arithmetic is always in float32.
+type DType = shaders.Elem
+
+// The storage types.
+const (
+	F32 = shaders.F32
+	U32 = shaders.U32
+)
+
+// An Array is row-major device memory that outlives a run of a plan: an input,
+// an output or a parameter. Transfers keep their order with plans' runs.
+type Array struct {
+	name   string
+	dtype  DType
+	shape  Shape
+	buffer *device.Buffer
+	offset int   // bytes
+	err    error // why it could not be allocated
+}
+
+// Shape is the array's shape.
+func (a *Array) Shape() Shape { return a.shape }
+
+// Upload replaces the contents of a float32 array.
+func (a *Array) Upload(data []float32) error { return upload(a, F32, data) }
+
+// UploadWords replaces the contents of a uint32 array.
+func (a *Array) UploadWords(data []uint32) error { return upload(a, U32, data) }
+
+// Download waits for the device, and returns the contents of a float32 array.
+func (a *Array) Download(ctx context.Context) ([]float32, error) {
+	return download[float32](ctx, a, F32)
+}
+
+// DownloadWords is like [Array.Download] for uint32.
+func (a *Array) DownloadWords(ctx context.Context) ([]uint32, error) {
+	return download[uint32](ctx, a, U32)
+}
+
+func upload[T float32 | uint32](a *Array, dtype DType, data []T) error {
+	if err := a.holds(dtype); err != nil {
+		return err
+	}
+	if len(data) != a.shape.Len() {
+		return fmt.Errorf("upload of %d elements to the array %s%v", len(data), a.name, a.shape)
+	}
+	return a.buffer.Write(a.offset, bytesOf(data))
+}
+
+func download[T float32 | uint32](ctx context.Context, a *Array, dtype DType) ([]T, error) {
+	if err := a.holds(dtype); err != nil {
+		return nil, err
+	}
+	data := make([]T, a.shape.Len())
+	return data, a.buffer.Read(ctx, a.offset, bytesOf(data))
+}
+
+func (a *Array) holds(dtype DType) error {
+	if a.err == nil && a.dtype != dtype {
+		return fmt.Errorf("the array %s%v holds %s, not %s", a.name, a.shape, a.dtype, dtype)
+	}
+	return a.err
+}
+
+func (a *Array) region() device.Region {
+	return device.Region{Buffer: a.buffer, Offset: a.offset, Size: bytesFor(a.shape.Len())}
+}
+
+func bytesOf[T float32 | uint32](data []T) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(data))), 4*len(data))
+}

@@ -1,0 +1,34 @@
+// Package gputest opens a device for tests.
+package gputest
+
+import (
+	"os"
+	"sync"
+	"testing"
+
+	"github.com/remeanflow/remeanflow/gpu"
+)
+
+// Selector names the device that tests use: $REMEANFLOW_DEVICE, or the best.
+func Selector() string { return os.Getenv("REMEANFLOW_DEVICE") }
+
+// One engine serves a whole test binary, so that its pipelines are reused.
+var open = sync.OnceValues(func() (*gpu.Engine, error) { return gpu.Open(Selector()) })
+
+// Engine returns the test engine. A machine with no adapter fails the test.
+func Engine(t testing.TB) *gpu.Engine {
+	t.Helper()
+	e, err := open()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return e
+}
+
+// Arena returns an arena that is released when the test ends.
+func Arena(t testing.TB) *gpu.Arena {
+	t.Helper()
+	a := Engine(t).NewArena()
+	t.Cleanup(a.Release)
+	return a
+}

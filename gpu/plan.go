@@ -1,0 +1,149 @@
+package gpu
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/remeanflow/remeanflow/gpu/device"
+)
+
+// A Plan is a compiled graph: a fixed series of dispatches, cut into short
+// submissions.
+type Plan struct {
+	engine      *Engine
+	submissions [][]*device.Dispatch
+	kernels     []Kernel
+	slots       []*slot
+}
+
+// Kernel describes one dispatch of a plan.
+type Kernel struct {
+	Name    string  // of its .wgsl file
+	Detail  string  // such as a product's tile
+	Result  Shape   // as rows and columns
+	Stores  int     // tensors that its tail writes
+	FLOPs   float64 // in matrix products
+	Elapsed time.Duration
+}
+
+// submissionWork is the FLOPs in one submission: about a tenth of a second on
+// the slowest device of each kind.
+func (e *Engine) submissionWork() float64 {
+	if e.device.Info().Kind == device.Software {
+		return 1e9
+	}
+	return 2e10
+}
+
+func (e *Engine) newPlan(nodes, writes []*node, kept map[*value]*Array) (_ *Plan, err error) {
+	p := &Plan{engine: e}
+	defer func() {
+		if err != nil {
+			p.release()
+		}
+	}()
+
+	f := fuse(nodes, writes, kept, e.device.Limits().Bindings)
+	kernels := make([]*kernel, len(f.groups))
+	for i, g := range f.groups {
+		kernels[i] = f.kernel(g)
+		p.kernels = append(p.kernels, Kernel{
+			Name: kernels[i].body.Name(), Result: Shape{g.rows, g.cols},
+			Stores: len(kernels[i].tail.Outputs), FLOPs: kernels[i].flops,
+		})
+		if detail, ok := kernels[i].body.(fmt.Stringer); ok {
+			p.kernels[i].Detail = detail.String()
+		}
+	}
+
+	var assigned map[*value]*slot
+	assigned, p.slots = assignSlots(kernels, func(v *value) bool { return v.array == nil && kept[v] == nil })
+	if err := e.borrow(p.slots); err != nil {
+		return nil, err
+	}
+	region := func(v *value) device.Region {
+		switch {
+		case v.array != nil:
+			return v.array.region()
+		case kept[v] != nil:
+			return kept[v].region()
+		default:
+			return device.Region{Buffer: assigned[v].buffer, Size: bytesFor(v.len)}
+		}
+	}
+
+	room := 0.0
+	for _, k := range kernels {
+		bound, err := k.bind(region)
+		if err != nil {
+			return nil, err
+		}
+		dispatch, err := e.device.Prepare(bound)
+		if err != nil {
+			return nil, fmt.Errorf("compile %w", err)
+		}
+		if room -= k.work(); room < 0 {
+			p.submissions = append(p.submissions, nil)
+			room = e.submissionWork() - k.work()
+		}
+		last := &p.submissions[len(p.submissions)-1]
+		*last = append(*last, dispatch)
+	}
+	return p, nil
+}
+
+// Run submits the plan, and returns without waiting for it to finish unless the
+// device's queue is full. If ctx ends first, some of its writes may have happened.
+func (p *Plan) Run(ctx context.Context) error {
+	p.engine.scratch.Lock()
+	defer p.engine.scratch.Unlock()
+	for _, dispatches := range p.submissions {
+		if _, err := p.engine.device.Submit(ctx, dispatches); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Kernels lists the dispatches in order, untimed.
+func (p *Plan) Kernels() []Kernel { return slices.Clone(p.kernels) }
+
+// Profile runs the plan one dispatch at a time, each repeated, and lists them
+// with their mean times. What the plan accumulates is meaningless afterwards.
+func (p *Plan) Profile(ctx context.Context, repeats int) ([]Kernel, error) {
+	p.engine.scratch.Lock()
+	defer p.engine.scratch.Unlock()
+	d, kernels := p.engine.device, p.Kernels()
+	if err := d.Drain(ctx); err != nil {
+		return nil, err
+	}
+	for i, dispatch := range slices.Concat(p.submissions...) {
+		start := time.Now()
+		fence, err := d.Submit(ctx, slices.Repeat([]*device.Dispatch{dispatch}, repeats))
+		if err != nil {
+			return nil, err
+		}
+		if err := d.Wait(ctx, fence); err != nil {
+			return nil, err
+		}
+		kernels[i].Elapsed = time.Since(start) / time.Duration(repeats)
+	}
+	return kernels, nil
+}
+
+// ScratchBytes is the memory that the plan's temporaries need.
+func (p *Plan) ScratchBytes() (bytes int) {
+	for _, s := range p.slots {
+		bytes += device.Footprint(s.bytes)
+	}
+	return bytes
+}
+
+func (p *Plan) release() {
+	for _, dispatch := range slices.Concat(p.submissions...) {
+		dispatch.Release()
+	}
+	p.engine.giveBack(p.slots)
+}

@@ -1,0 +1,61 @@
+package gpu
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/remeanflow/remeanflow/shaders"
+)
+
+// busyWorkgroups fills an A100: two on each of its 108 multiprocessors.
+const busyWorkgroups = 216
+
+// product picks the kernel and the tile for a matrix product. The choice never
+// changes the result's bits.
+func (s Schedule) product(p shaders.Product) (shaders.Body, error) {
+	switch s {
+	case Direct:
+		return directProduct(p), nil
+	case Textbook:
+		p.TileM, p.TileN = 64, 64
+		if p.M%64 != 0 || p.N%64 != 0 || p.K%16 != 0 || !p.A.AlongK || p.B.AlongK {
+			return nil, fmt.Errorf("the textbook product takes whole tiles of row-major matrices, not %d×%d×%d", p.M, p.K, p.N)
+		}
+		return shaders.MatMulTextbook{Product: p}, nil
+	default:
+		return tiledProduct(p), nil
+	}
+}
+
+// tiledProduct picks the tile that would finish first on a large GPU. Bigger
+// tiles do more arithmetic for each load, but waste more at the edges and may
+// leave multiprocessors idle. The efficiencies are estimates from that ratio.
+func tiledProduct(p shaders.Product) (best shaders.MatMulTiled) {
+	least := math.Inf(1)
+	for _, tile := range []struct {
+		m, n, span int
+		efficiency float64
+	}{{128, 128, 2, 1}, {128, 64, 2, 0.9}, {64, 128, 2, 0.9}, {64, 64, 1, 0.6}, {32, 32, 1, 0.4}} {
+		p.TileM, p.TileN = tile.m, tile.n
+		if cost := float64(max(p.Workgroups(), busyWorkgroups/2)*tile.m*tile.n) / tile.efficiency; cost < least {
+			least, best = cost, shaders.MatMulTiled{Product: p, Span: tile.span}
+		}
+	}
+	return best
+}
+
+// directProduct picks the tile with the least work on a software driver. The
+// costs of one step along K were fitted to timings of Mesa 22: 14 for each
+// row's load, 30 for each block of b, and 9 for each quad of multiply-adds.
+func directProduct(p shaders.Product) (best shaders.MatMulDirect) {
+	least := math.MaxInt
+	for _, rows := range []int{4, 8, 16} {
+		for blocks := 1; blocks <= 5; blocks++ {
+			p.TileM, p.TileN = rows, 32*blocks
+			if cost := roundUp(p.Workgroups(), 2) * (14*rows + 30*blocks + 9*rows*blocks); cost < least {
+				least, best = cost, shaders.MatMulDirect{Product: p}
+			}
+		}
+	}
+	return best
+}

@@ -1,0 +1,51 @@
+// layer_norm: y = (x − mean x)/√(variance x + EPSILON) along each row, over
+// duals. The first DUAL_ROWS rows have a tangent dx, and store dy as well.
+//
+// The Jacobian is symmetric, so with the upstream gradient as dx, dy is the
+// gradient. Then dy is the result, and y is dropped.
+//
+// Numerics: two passes, so that a large mean does not cancel the variance.
+
+const COLS = {{.Cols}}u;
+const DUAL_ROWS = {{.DualRows}}u;
+const EPSILON = {{float .Epsilon}};
+
+{{template "rows.wgsl" .Teams}}
+fn input(row: u32, col: u32) -> Dual {
+    var x = constant(load_x(row, col));
+{{- if .DualRows}}
+    if row < DUAL_ROWS {
+        x.tangent = load_dx(row, col);
+    }
+{{- end}}
+    return x;
+}
+
+fn compute_row(row: u32, start: u32, local: u32) {
+    var sum = Dual();
+    for (var col = start; col < COLS; col += STRIDE) {
+        sum = plus(sum, input(row, col));
+    }
+    let mean = scaled(team_sum(sum, local), 1.0 / f32(COLS));
+
+    var squares = Dual();
+    for (var col = start; col < COLS; col += STRIDE) {
+        let centred = masked(minus(input(row, col), mean), inside(col, COLS));
+        squares = plus(squares, times(centred, centred));
+    }
+    let gain = inverse_root(shifted(scaled(team_sum(squares, local), 1.0 / f32(COLS)), EPSILON));
+
+    for (var col = start; col < COLS && row < ROWS; col += STRIDE) {
+        let y = times(minus(input(row, col), mean), gain);
+{{- if .Gradient}}
+        finish(row, col, y.tangent);
+{{- else}}
+        finish(row, col, y.value);
+    {{- if .DualRows}}
+        if row < DUAL_ROWS {
+            store_dy(row, col, y.tangent);
+        }
+    {{- end}}
+{{- end}}
+    }
+}

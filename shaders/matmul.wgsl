@@ -1,0 +1,64 @@
+{{- /* What both schedules of the matrix product share. */ -}}
+// The product is c[M,N] = a[M,K]·b[K,N], cut into tiles of TILE_M × TILE_N. A
+// long sum is cut too, into PARTS runs of CHUNK terms: c is then [PARTS·M,N],
+// and a later kernel adds the parts.
+//
+// Edges:    any M, N and K. Terms past K are zero; stores are guarded.
+// Numerics: each sum is one chain of f32 multiply-adds in the order of k, so
+//           the bits do not depend on the tile sizes or on M.
+
+const M = {{.M}}u;
+const N = {{.N}}u;
+const K = {{.K}}u;
+const CHUNK = {{.Chunk}}u; // a multiple of 16, unless it is all of K
+const PARTS = {{div .K .Chunk}}u;
+const TILE_M = {{.TileM}}u;
+const TILE_N = {{.TileN}}u;
+const TILES_M = {{div .M .TileM}}u;
+const TILES_N = {{div .N .TileN}}u;
+
+// A Block is 4×4 numbers. Of an operand, block[j] holds depth k+j for four rows
+// of a or four columns of b. Of c, block[i] is a quad of row i.
+alias Block = mat4x4<f32>;
+
+// A Tile is one workgroup's share: its corner in c, and its run of the sum.
+struct Tile {
+    row: u32,
+    col: u32,
+    part: u32,
+    first: u32,
+    last: u32,
+}
+
+fn tile_of(workgroup: vec3<u32>) -> Tile {
+    let i = flat(workgroup);
+    let part = i / (TILES_M * TILES_N);
+    let first = part % PARTS * CHUNK;
+    return Tile(i / TILES_N % TILES_M * TILE_M, i % TILES_N * TILE_N, part, first, min(first + CHUNK, K));
+}
+{{range .Factors}}
+// block_{{.Name}} is four quad loads along the operand's contiguous axis.
+fn block_{{.Name}}(i: u32, k: u32) -> Block {
+{{- $name := .Name}}
+{{- if .AlongK}}
+    let block = transpose(Block({{range 4}}load_{{$name}}(i + {{.}}u, k), {{end}}));
+{{- else}}
+    let block = Block({{range 4}}load_{{$name}}(k + {{.}}u, i), {{end}});
+{{- end}}
+{{- if $.Overruns}}
+    return Block({{range 4}}select(Quad(), block[{{.}}], k + {{.}}u < K), {{end}});
+{{- else}}
+    return block;
+{{- end}}
+}
+{{end}}
+// add_outer is c + a·bᵀ, the innermost step of every product.
+fn add_outer(c: Block, a: Quad, b: Quad) -> Block {
+    return Block(fma(a.xxxx, b, c[0]), fma(a.yyyy, b, c[1]), fma(a.zzzz, b, c[2]), fma(a.wwww, b, c[3]));
+}
+
+fn finish_quad(tile: Tile, row: u32, col: u32, sum: Quad) {
+    if row < M && col < N && tile.part < PARTS {
+        finish(tile.part * M + row, col, sum);
+    }
+}

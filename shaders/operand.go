@@ -1,0 +1,54 @@
+package shaders
+
+// Elem is the WGSL type of a buffer's elements.
+type Elem string
+
+// The element types.
+const (
+	F32 Elem = "f32"
+	U32 Elem = "u32"
+)
+
+// A Buffer is one storage binding.
+type Buffer struct {
+	Elem     Elem
+	Len      int  // elements
+	Quads    bool // it is declared as an array of vec4; all its operands are Aligned
+	Writable bool
+}
+
+// An Operand presents part of a buffer as a matrix. Its row number is made of
+// the indexes along Axes, and its columns are Step elements apart.
+type Operand struct {
+	Name    string
+	Binding int
+	Buffer  Buffer
+	Literal string // if set, every element has this value and there is no buffer
+	Stored  bool   // the kernel writes it
+
+	Offset int
+	Axes   []Axis
+	Cols   int
+	Step   int
+}
+
+// An Axis adds (row / Period % Size) · Stride to an element's index.
+type Axis struct {
+	Period, Size, Stride int
+	Outermost            bool // the remainder can be left out
+}
+
+// Aligned reports whether each quad is one 16-byte word of the buffer.
+func (o Operand) Aligned() bool {
+	aligned := o.Step == 1 && o.Cols%4 == 0 && o.Offset%4 == 0
+	for _, a := range o.Axes {
+		aligned = aligned && a.Stride%4 == 0
+	}
+	return aligned
+}
+
+// Ragged reports whether the last quad of a row is partly outside it.
+func (o Operand) Ragged() bool { return o.Cols%4 != 0 }
+
+// Lanes is the most elements of a quad that can be inside a row.
+func (o Operand) Lanes() int { return min(o.Cols, 4) }

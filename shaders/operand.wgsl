@@ -1,0 +1,40 @@
+{{- /*
+One operand's accessors, for a col that is a multiple of 4.
+
+Edges: columns past the end of a row load as zero and are not stored. A load
+from a row or a quad wholly outside the matrix is safe, since indexes are
+clamped, but its value means nothing; a store there is the caller's fault.
+*/ -}}
+{{- $quad := printf "vec4<%s>" .Buffer.Elem}}{{$data := printf "buffer%d" .Binding -}}
+fn index_{{.Name}}(row: u32, col: u32) -> u32 {
+    return {{.Offset}}u
+    {{- range .Axes}} + row / {{.Period}}u{{if not .Outermost}} % {{.Size}}u{{end}} * {{.Stride}}u{{end}} + col * {{.Step}}u;
+}
+
+fn load_{{.Name}}(row: u32, col: u32) -> {{$quad}} {
+    let i = index_{{.Name}}(row, col);
+{{- if .Literal}}
+    let quad = {{$quad}}({{.Literal}});
+{{- else if .Buffer.Quads}}
+    let quad = {{$data}}[i / 4u];
+{{- else if or (eq .Step 0) (eq .Cols 1)}}
+    let quad = {{$quad}}({{$data}}[i]);
+{{- else}}
+    let quad = {{$quad}}({{range 4}}{{$data}}[i + {{mul . $.Step}}u], {{end}});
+{{- end}}
+{{- if .Ragged}}
+    return select({{$quad}}(), quad, inside(col, {{.Cols}}u));
+{{- else}}
+    return quad;
+{{- end}}
+}
+{{if .Stored}}
+fn store_{{.Name}}(row: u32, col: u32, quad: {{$quad}}) {
+    let i = index_{{.Name}}(row, col);
+{{- if .Buffer.Quads}}
+    {{$data}}[i / 4u] = quad;
+{{- else}}{{range .Lanes}}
+    {{if and $.Ragged (gt . 0)}}if col + {{.}}u < {{$.Cols}}u {{end}}{ {{$data}}[i + {{mul . $.Step}}u] = quad[{{.}}]; }
+{{- end}}{{end}}
+}
+{{end}}
