@@ -3,6 +3,7 @@ package gpu
 import (
 	"fmt"
 	"math"
+	"runtime"
 
 	"github.com/remeanflow/remeanflow/shaders"
 )
@@ -52,7 +53,7 @@ func directProduct(p shaders.Product) (best shaders.MatMulDirect) {
 	for _, rows := range []int{4, 8, 16} {
 		for blocks := 1; blocks <= 5; blocks++ {
 			p.TileM, p.TileN = rows, 32*blocks
-			if cost := roundUp(p.Workgroups(), 2) * (14*rows + 30*blocks + 9*rows*blocks); cost < least {
+			if cost := roundUp(p.Workgroups(), runtime.NumCPU()) * (14*rows + 30*blocks + 9*rows*blocks); cost < least {
 				least, best = cost, shaders.MatMulDirect{Product: p}
 			}
 		}

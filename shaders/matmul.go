@@ -51,7 +51,7 @@ func (p MatMulTiled) Fetches() int { return ceilDiv(p.TileM+p.TileN, p.Threads()
 type MatMulDirect struct{ Product }
 
 func (MatMulDirect) Name() string      { return "matmul_direct" }
-func (p MatMulDirect) Iterations() int { return ceilDiv(p.Chunk, 4) + p.TileM*p.BlocksN() + 2 }
+func (p MatMulDirect) Iterations() int { return ceilDiv(p.Chunk, 4) + p.TileM + 2 }
 
 // Overruns reports whether the last step reads past K.
 func (p MatMulDirect) Overruns() bool { return p.K%4 != 0 }

@@ -14,6 +14,8 @@ fn add_product(c: Block, a: Block, b: Block) -> Block {
     return add_outer(add_outer(add_outer(add_outer(c, a[0], b[0]), a[1], b[1]), a[2], b[2]), a[3], b[3]);
 }
 
+fn moved_up(c: Block, below: Block) -> Block { return Block(c[1], c[2], c[3], below[0]); }
+
 @compute @workgroup_size(8)
 fn main(@builtin(workgroup_id) workgroup: vec3<u32>, @builtin(local_invocation_index) local: u32) {
     let tile = tile_of(workgroup);
@@ -34,13 +36,14 @@ fn main(@builtin(workgroup_id) workgroup: vec3<u32>, @builtin(local_invocation_i
 {{- end}}
     }
 
-    // One copy of the tail, in a loop: unrolled, it takes seconds to compile.
-    var sums = array<Quad, {{mul .TileM .BlocksN}}>(
-{{- range $i := .BlocksM}}{{range $r := 4}}
-        {{range $j := $.BlocksN}}c{{$i}}_{{$j}}[{{$r}}], {{end}}
-{{- end}}{{end}}
-    );
-    for (var i = 0u; i < min(TILE_M, M - tile.row) * BLOCKS_N; i++) {
-        finish_quad(tile, tile.row + i / BLOCKS_N, col + i % BLOCKS_N * 4u, sums[i]);
+    // Unrolled over all the rows, the tail takes seconds to compile, and so does
+    // an array indexed at run time. Instead the rows move up past one copy.
+    for (var row = tile.row; row < min(tile.row + TILE_M, M); row++) {
+{{- range $j := .BlocksN}}
+        finish_quad(tile, row, col + {{mul $j 4}}u, c0_{{$j}}[0]);
+    {{- range $i := $.BlocksM}}
+        c{{$i}}_{{$j}} = moved_up(c{{$i}}_{{$j}}, {{if lt (add $i 1) $.BlocksM}}c{{add $i 1}}_{{$j}}{{else}}Block(){{end}});
+    {{- end}}
+{{- end}}
     }
 }
