@@ -45,7 +45,7 @@ func (f *fusion) kernel(g *group) *kernel {
 			switch {
 			case names[o.value] != "":
 				arguments[i] = names[o.value]
-			case o.value.literal != "":
+			case o.value.literal != "" && o.window.size == 0:
 				arguments[i] = "Quad(" + o.value.literal + ")"
 			default:
 				arguments[i] = load(o.view)

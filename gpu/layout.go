@@ -6,14 +6,19 @@ import (
 	"github.com/remeanflow/remeanflow/shaders"
 )
 
-// A view is a strided window on a value. Reshaping, transposing and
+// A view is a strided look at a value. Reshaping, transposing and
 // broadcasting only change the view; kernels read through it.
 type view struct {
 	value   *value
 	shape   Shape
 	strides []int // in elements; 0 along a broadcast axis
 	offset  int
+	window  window // only in the operand of Pad's step
 }
+
+// A window is the stretch of one axis that is backed by memory. The rest reads
+// as zero. The zero window is the whole view.
+type window struct{ axis, start, size int }
 
 // dense is the row-major view of a whole value.
 func dense(v *value, shape Shape) view {
@@ -45,7 +50,7 @@ func runs(shape Shape, strides []int) []run {
 // whole reports whether the view is its value, element for element.
 func (v view) whole() bool {
 	r := runs(v.shape, v.strides)
-	return v.shape.Len() == v.value.len && (len(r) == 0 || len(r) == 1 && r[0].stride == 1)
+	return v.window.size == 0 && v.shape.Len() == v.value.len && (len(r) == 0 || len(r) == 1 && r[0].stride == 1)
 }
 
 // reshaped gives the same elements another shape, if strides can express it.
@@ -65,7 +70,7 @@ func (v view) reshaped(shape Shape) (view, bool) {
 			rest = rest[1:]
 		}
 	}
-	return view{v.value, shape, strides, v.offset}, true
+	return view{value: v.value, shape: shape, strides: strides, offset: v.offset}, true
 }
 
 func (v view) permuted(axes []int) view {
@@ -78,13 +83,13 @@ func (v view) permuted(axes []int) view {
 }
 
 func (v view) equal(w view) bool {
-	return v.value == w.value && v.offset == w.offset &&
+	return v.value == w.value && v.offset == w.offset && v.window == w.window &&
 		slices.Equal(v.shape, w.shape) && slices.Equal(v.strides, w.strides)
 }
 
 // matrix describes the view to a shader, as rows × cols.
 func (v view) matrix() shaders.Operand {
-	o := shaders.Operand{Offset: v.offset, Cols: v.shape.cols()}
+	o := shaders.Operand{Offset: uint32(v.offset), Cols: v.shape.cols()}
 	last := max(len(v.shape)-1, 0)
 	if o.Cols > 1 {
 		o.Step = v.strides[last]
@@ -94,6 +99,12 @@ func (v view) matrix() shaders.Operand {
 		period /= r.size
 		if r.stride != 0 {
 			o.Axes = append(o.Axes, shaders.Axis{Period: period, Size: r.size, Stride: r.stride, Outermost: i == 0})
+		}
+	}
+	if w := v.window; w.size > 0 {
+		o.Window = &shaders.Window{Start: w.start, Size: w.size}
+		if w.axis < last {
+			o.Window.Rows = &shaders.Axis{Period: v.shape[w.axis+1 : last].Len(), Size: v.shape[w.axis]}
 		}
 	}
 	return o

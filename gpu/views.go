@@ -82,12 +82,47 @@ func (x *Tensor) Broadcast(sizes ...int) *Tensor {
 	return x.graph.tensor(v).derive("broadcast", e)
 }
 
-// Head is the first n rows of x, as a constant for derivatives.
-func (x *Tensor) Head(n int) *Tensor {
-	if len(x.shape) == 0 || n < 1 || n > x.shape[0] {
-		return x.graph.Fail(fmt.Errorf("%v has no first %d rows", x, n))
+// Slice keeps n entries of one axis, from start.
+func (x *Tensor) Slice(axis, start, n int) *Tensor {
+	axis, ok := x.axis(axis)
+	if !ok || start < 0 || n < 1 || start+n > x.shape[axis] {
+		return x.graph.Fail(fmt.Errorf("%v has no entries %d to %d on axis %d", x, start, start+n, axis))
 	}
 	v := x.view
-	v.shape = v.shape.with(0, n)
-	return x.graph.tensor(v)
+	v.shape, v.offset = v.shape.with(axis, n), v.offset+start*v.strides[axis]
+	e := edge{from: x, gradient: func(gy *Tensor) *Tensor { return gy.Pad(axis, start, x.shape[axis]) }}
+	if axis > 0 {
+		e.tangent = func(dx *Tensor) *Tensor { return dx.Slice(axis, start, n) }
+	}
+	return x.graph.tensor(v).derive("slice", e)
+}
+
+// Pad is the transpose of Slice: it widens one axis to size with zeros, and puts
+// x at start. It is an elementwise step, so it fuses with what follows.
+func (x *Tensor) Pad(axis, start, size int) *Tensor {
+	axis, ok := x.axis(axis)
+	if !ok || start < 0 || start+x.shape[axis] > size {
+		return x.graph.Fail(fmt.Errorf("%v does not fit at %d of %d on axis %d", x, start, size, axis))
+	}
+	if size == x.shape[axis] {
+		return x
+	}
+	v := x.view
+	v.shape, v.offset = v.shape.with(axis, size), v.offset-start*v.strides[axis]
+	v.window = window{axis: axis, start: start, size: x.shape[axis]}
+	e := edge{from: x, gradient: func(gy *Tensor) *Tensor { return gy.Slice(axis, start, x.shape[axis]) }}
+	if axis > 0 {
+		e.tangent = func(dx *Tensor) *Tensor { return dx.Pad(axis, start, size) }
+	}
+	return x.graph.tensor(v).copied().derive("pad", e)
+}
+
+// Concat joins y to the end of x along one axis.
+func (x *Tensor) Concat(axis int, y *Tensor) *Tensor {
+	size := x.Dim(axis) + y.Dim(axis)
+	x, y = x.Pad(axis, 0, size), y.Pad(axis, x.Dim(axis), size)
+	if !slices.Equal(x.shape, y.shape) {
+		return x.graph.Fail(fmt.Errorf("concat on axis %d: the other axes of %v and %v differ", axis, x, y))
+	}
+	return x.Add(y)
 }

@@ -26,10 +26,17 @@ type Operand struct {
 	Literal string // if set, every element has this value and there is no buffer
 	Stored  bool   // the kernel writes it
 
-	Offset int
+	Offset uint32 // it wraps around, so a Window can make it negative
 	Axes   []Axis
 	Cols   int
 	Step   int
+	Window *Window
+}
+
+// A Window is the stretch of one axis outside which an operand loads as zero.
+type Window struct {
+	Start, Size int
+	Rows        *Axis // the axis, if it is not the columns
 }
 
 // An Axis adds (row / Period % Size) · Stride to an element's index.

@@ -22,11 +22,13 @@ fn load_{{.Name}}(row: u32, col: u32) -> {{$quad}} {
 {{- else}}
     let quad = {{$quad}}({{range 4}}{{$data}}[i + {{mul . $.Step}}u], {{end}});
 {{- end}}
-{{- if .Ragged}}
-    return select({{$quad}}(), quad, inside(col, {{.Cols}}u));
+    var keep = {{if .Ragged}}inside(col, {{.Cols}}u){{else}}vec4(true){{end}};
+{{- with .Window}}{{if .Rows}}
+    keep &= vec4(row / {{.Rows.Period}}u % {{.Rows.Size}}u - {{.Start}}u < {{.Size}}u);
 {{- else}}
-    return quad;
-{{- end}}
+    keep &= inside(col - {{.Start}}u, {{.Size}}u);
+{{- end}}{{end}}
+    return {{if or .Ragged .Window}}select({{$quad}}(), quad, keep){{else}}quad{{end}};
 }
 {{if .Stored}}
 fn store_{{.Name}}(row: u32, col: u32, quad: {{$quad}}) {

@@ -62,6 +62,11 @@ func elementwiseOps() []op {
 }
 
 func viewOps() []op {
+	concat := func(name string, a, b input, axis int) op {
+		return op{name, []input{a, b}, 1,
+			func(x tensors) *gpu.Tensor { return x[0].Concat(axis, x[1]) },
+			func(x []tensor) tensor { return x[0].concat(axis, x[1]) }}
+	}
 	return []op{
 		{"reshape", []input{batch(7, 6, 5)}, 1,
 			func(x tensors) *gpu.Tensor { return x[0].SiLU().Reshape(7, -1, 3).SiLU() },
@@ -69,6 +74,15 @@ func viewOps() []op {
 		{"permute, then a reshape that must copy", []input{batch(4, 3, 5, 8)}, 1,
 			func(x tensors) *gpu.Tensor { return x[0].Permute(0, 3, 1, 2).Reshape(4, 12, 10) },
 			func(x []tensor) tensor { return x[0].permute(0, 3, 1, 2).reshape(4, 12, 10) }},
+		{"slices of the last axis, in whole quads and not", []input{batch(4, 3, 24)}, 1,
+			func(x tensors) *gpu.Tensor { return x[0].Slice(2, 4, 8).Mul(x[0].Slice(2, 9, 8)) },
+			func(x []tensor) tensor { return x[0].slice(2, 4, 8).mul(x[0].slice(2, 9, 8)) }},
+		{"slice of rows", []input{weight(9, 5)}, 1,
+			func(x tensors) *gpu.Tensor { return x[0].SiLU().Slice(0, 2, 4) },
+			func(x []tensor) tensor { return x[0].apply(silu).slice(0, 2, 4) }},
+		concat("concat of channels, ragged", batch(4, 3, 3), batch(4, 3, 1), 2),
+		concat("concat of channels, in whole quads", batch(4, 3, 8), batch(4, 3, 4), 2),
+		concat("concat on a middle axis", batch(4, 3, 2, 6), batch(4, 2, 2, 6), 1),
 		{"a result meets its own transpose", []input{weight(8, 8)}, 1,
 			func(x tensors) *gpu.Tensor { y := x[0].SiLU(); return y.Mul(y.T()) },
 			func(x []tensor) tensor { y := x[0].apply(silu); return y.mul(y.permute(1, 0)) }},

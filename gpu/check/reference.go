@@ -91,6 +91,27 @@ func (x tensor) permute(axes ...int) tensor {
 	})
 }
 
+func (x tensor) slice(axis, start, n int) tensor {
+	shape := slices.Clone(x.shape)
+	shape[axis] = n
+	return tabulate(shape, func(index []int) float64 { return x.at(moved(index, axis, start)...) })
+}
+
+func (x tensor) concat(axis int, y tensor) tensor {
+	return tabulate(moved(x.shape, axis, y.shape[axis]), func(index []int) float64 {
+		if index[axis] < x.shape[axis] {
+			return x.at(index...)
+		}
+		return y.at(moved(index, axis, -x.shape[axis])...)
+	})
+}
+
+func moved(index []int, axis, by int) []int {
+	index = slices.Clone(index)
+	index[axis] += by
+	return index
+}
+
 func (x tensor) sum(axis int) tensor {
 	shape := slices.Clone(x.shape)
 	shape[axis] = 1

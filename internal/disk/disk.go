@@ -1,0 +1,100 @@
+// Package disk writes files so that a crash never leaves half of one, and keeps
+// two jobs out of one folder.
+package disk
+
+import (
+	"bufio"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/gofrs/flock"
+)
+
+const partialSuffix = ".remeanflow-partial"
+
+// Write replaces the file at path with what fill writes, or leaves it as it
+// was: it writes a temporary file, syncs it and renames it. Missing folders are
+// created.
+func Write(path string, fill func(io.Writer) error) error {
+	dir := filepath.Dir(path)
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return Describe("write", path, err)
+	}
+	// Unlike os.CreateTemp, this lets the umask decide who may read the file.
+	f, err := os.OpenFile(filepath.Join(dir, "."+rand.Text()+partialSuffix), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if err != nil {
+		return Describe("write", path, err)
+	}
+	defer os.Remove(f.Name())
+	defer f.Close()
+
+	w := bufio.NewWriterSize(f, 1<<16)
+	if err := fill(w); err != nil {
+		if w.Flush() == nil { // it was not the disk that failed
+			return err
+		}
+	}
+	for _, step := range []func() error{w.Flush, f.Sync, f.Close, func() error { return os.Rename(f.Name(), path) }} {
+		if err := step(); err != nil {
+			return Describe("write", path, err)
+		}
+	}
+	if d, err := os.Open(dir); err == nil {
+		_ = d.Sync() // makes the rename durable, on systems that can sync a folder
+		_ = d.Close()
+	}
+	return nil
+}
+
+// WriteBytes is [Write] for contents that are in memory.
+func WriteBytes(path string, data []byte) error {
+	return Write(path, func(w io.Writer) error {
+		_, err := w.Write(data)
+		return err
+	})
+}
+
+// Lock creates a folder if need be and takes it for this process, until unlock
+// is called or the process dies. It removes what killed writers left there.
+func Lock(dir string) (unlock func(), err error) {
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return nil, Describe("create", dir, err)
+	}
+	lock := flock.New(filepath.Join(dir, ".lock"), flock.SetPermissions(0o666))
+	switch locked, err := lock.TryLock(); {
+	case err != nil:
+		return nil, Describe("write in", dir, err)
+	case !locked:
+		return nil, fmt.Errorf("another job is writing to %s", dir)
+	}
+	entries, _ := os.ReadDir(dir) // tidying is best effort
+	for _, e := range entries {
+		if strings.HasSuffix(e.Name(), partialSuffix) {
+			_ = os.Remove(filepath.Join(dir, e.Name()))
+		}
+	}
+	return func() { _ = lock.Unlock() }, nil
+}
+
+// Exists reports whether there is anything at path.
+func Exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+// Describe is "verb path: cause", without the system call and the second path
+// that the operating system's error would add.
+func Describe(verb, path string, err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
+	} else if linkErr, ok := errors.AsType[*os.LinkError](err); ok {
+		err = linkErr.Err
+	}
+	return fmt.Errorf("%s %s: %w", verb, path, err)
+}

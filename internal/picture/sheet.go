@@ -1,0 +1,50 @@
+// Package picture lays images out on a sheet, with captions.
+package picture
+
+import (
+	"image"
+	"image/color"
+	"image/png"
+	"io"
+
+	"golang.org/x/image/draw"
+	"golang.org/x/image/font"
+	"golang.org/x/image/font/basicfont"
+	"golang.org/x/image/math/fixed"
+
+	"github.com/remeanflow/remeanflow/internal/disk"
+)
+
+// The size of a caption's characters, in pixels.
+const (
+	CharWidth  = 7
+	LineHeight = 13
+)
+
+// A Sheet is a white canvas.
+type Sheet struct{ *image.RGBA }
+
+// NewSheet makes a sheet of a size.
+func NewSheet(size image.Point) Sheet {
+	s := Sheet{image.NewRGBA(image.Rectangle{Max: size})}
+	draw.Draw(s, s.Rect, image.White, image.Point{}, draw.Src)
+	return s
+}
+
+// Put draws an image with its top left corner at a point, enlarged zoom times.
+func (s Sheet) Put(at image.Point, img image.Image, zoom int) {
+	to := image.Rectangle{Min: at, Max: at.Add(img.Bounds().Size().Mul(zoom))}
+	draw.NearestNeighbor.Scale(s.RGBA, to, img, img.Bounds(), draw.Src, nil)
+}
+
+// Caption writes one line with its top left corner at a point.
+func (s Sheet) Caption(at image.Point, text string) {
+	face := basicfont.Face7x13
+	pen := font.Drawer{Dst: s, Src: image.NewUniform(color.Black), Face: face, Dot: fixed.P(at.X, at.Y+face.Ascent)}
+	pen.DrawString(text)
+}
+
+// Save writes an image as a PNG file, atomically.
+func Save(path string, img image.Image) error {
+	return disk.Write(path, func(w io.Writer) error { return png.Encode(w, img) })
+}
