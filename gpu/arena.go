@@ -62,3 +62,16 @@ func bytesFor(n int) int { return roundUp(n, 4) * 4 }
 
 func ceilDiv(a, b int) int { return (a + b - 1) / b }
 func roundUp(a, b int) int { return ceilDiv(a, b) * b }
+
+// Fit calls build with a batch size, and while that fails with [ErrTooLarge],
+// releases the arena and tries again with half. It returns the size that fitted.
+func (a *Arena) Fit(batch int, build func(batch int) error) (int, error) {
+	for {
+		err := build(batch)
+		if batch == 1 || !errors.Is(err, ErrTooLarge) {
+			return batch, err
+		}
+		a.Release()
+		batch = ceilDiv(batch, 2)
+	}
+}

@@ -1,0 +1,93 @@
+package model
+
+import (
+	"hash/fnv"
+	"math"
+	"strconv"
+
+	"github.com/remeanflow/remeanflow/gpu"
+	"github.com/remeanflow/remeanflow/internal/random"
+)
+
+// A Param is one weight tensor of a network.
+type Param struct {
+	gpu.Spec
+	Init Init
+}
+
+// An Init fills a fresh weight, given a stream of random numbers of its own.
+type Init func(data []float32, shape gpu.Shape, key random.Key)
+
+// Zeros leaves a weight at zero.
+func Zeros([]float32, gpu.Shape, random.Key) {}
+
+// Normal draws from N(0, std²).
+func Normal(std float64) Init {
+	return func(data []float32, _ gpu.Shape, key random.Key) {
+		fill(data, key.Normal, func(x float64) float64 { return std * x })
+	}
+}
+
+// FanIn draws uniformly from ±gain/√n, where n is the size of one output's row.
+func FanIn(gain float64) Init {
+	return func(data []float32, shape gpu.Shape, key random.Key) {
+		bound := gain / math.Sqrt(float64(shape[1:].Len()))
+		fill(data, key.Uniform, func(u float64) float64 { return bound * (2*u - 1) })
+	}
+}
+
+func fill(data []float32, block func(uint32) [4]float64, transform func(float64) float64) {
+	var numbers [4]float64
+	for i := range data {
+		if i%4 == 0 {
+			numbers = block(uint32(i / 4))
+		}
+		data[i] = float32(transform(numbers[i%4]))
+	}
+}
+
+func (p Param) initial(seed uint64) []float32 {
+	name := fnv.New64a()
+	name.Write([]byte(p.Name))
+	data := make([]float32, p.Shape.Len())
+	p.Init(data, p.Shape, random.Key{Seed: seed, Purpose: random.Weights, Index: name.Sum64()})
+	return data
+}
+
+// Weights hands a network its weights by name, as tensors of one graph.
+type Weights struct {
+	prefix string
+	get    func(Param) *gpu.Tensor
+}
+
+// Trained takes weights from a set that changes between runs of the graph.
+func Trained(g *gpu.Graph, set *gpu.Set) Weights {
+	return Weights{get: func(p Param) *gpu.Tensor { return g.Read(set.Array(p.Name)) }}
+}
+
+// Frozen takes weights from a set that is filled and will not change.
+func Frozen(g *gpu.Graph, set *gpu.Set) Weights {
+	return Weights{get: func(p Param) *gpu.Tensor { return g.Frozen(set.Array(p.Name)) }}
+}
+
+// In narrows the names to one part of the network: w.In("blocks").At(3) puts
+// "blocks.3." before them.
+func (w Weights) In(name string) Weights { return Weights{w.prefix + name + ".", w.get} }
+
+// At is [Weights.In] for a numbered part.
+func (w Weights) At(i int) Weights { return w.In(strconv.Itoa(i)) }
+
+// Param is the weight of that name. Ask for each only once.
+func (w Weights) Param(name string, init Init, shape ...int) *gpu.Tensor {
+	return w.get(Param{Spec: gpu.Spec{Name: w.prefix + name, Shape: shape}, Init: init})
+}
+
+// Project is x·weightᵀ, from x […,in] to […,out].
+func (w Weights) Project(x *gpu.Tensor, out int, init Init) *gpu.Tensor {
+	return x.MatMul(w.Param("weight", init, out, x.Dim(-1)).T())
+}
+
+// Linear is x·weightᵀ + bias. The bias starts at zero.
+func (w Weights) Linear(x *gpu.Tensor, out int, init Init) *gpu.Tensor {
+	return w.Project(x, out, init).Add(w.Param("bias", Zeros, out))
+}

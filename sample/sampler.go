@@ -1,0 +1,208 @@
+// Package sample generates images: in many steps from a teacher, or in one from
+// a student.
+//
+// Images are float32 [N,H,W,C] in the model's encoding. Each depends only on its
+// noise and its label, never on the batch that it was made in.
+package sample
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/remeanflow/remeanflow/gpu"
+	"github.com/remeanflow/remeanflow/internal/random"
+	"github.com/remeanflow/remeanflow/internal/settings"
+	"github.com/remeanflow/remeanflow/model"
+)
+
+// A Sampler holds a model on a device. It is for one goroutine at a time.
+type Sampler struct {
+	model   *model.Model
+	options Options
+	stages  []stage
+
+	weights, work *gpu.Arena
+	set           *gpu.Set
+
+	keys, labels *gpu.Array // [B,4] and [B]
+	coefficients *gpu.Array // the current stage
+	state, probe *gpu.Array // [B,D]
+	draw         map[random.Purpose]*gpu.Plan
+	evaluate     *gpu.Plan
+}
+
+// New uploads a model and compiles its solver. Close the sampler after use.
+func New(ctx context.Context, e *gpu.Engine, m *model.Model, o Options) (_ *Sampler, err error) {
+	if o, err = o.Resolve(m); err != nil {
+		return nil, err
+	}
+	s := &Sampler{model: m, options: o, stages: o.Solver.stages(m.Path, o.Steps), weights: e.NewArena(), work: e.NewArena()}
+	defer func() {
+		if err != nil {
+			s.Close()
+		}
+	}()
+	if s.set, err = s.weights.NewSet(m.Specs()); err != nil {
+		return nil, err
+	}
+	if err := m.Upload(ctx, s.set); err != nil {
+		return nil, err
+	}
+	s.options.Batch, err = s.work.Fit(o.Batch, func(batch int) error { return s.compile(ctx, batch) })
+	if err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *Sampler) compile(ctx context.Context, batch int) (err error) {
+	a, size := s.work, s.model.Geometry.Len()
+	s.keys, s.labels, s.coefficients = a.Words(batch, 4), a.Words(batch), a.Floats(4)
+	s.state, s.probe = a.Floats(batch, size), a.Floats(batch, size)
+	s.draw = map[random.Purpose]*gpu.Plan{}
+
+	g := a.Engine().NewGraph()
+	coefficient := func(i int) *gpu.Tensor { return g.Read(s.coefficients).Slice(0, i, 1) }
+	r, t, advance, lead := coefficient(0), coefficient(1), coefficient(2), coefficient(3)
+	k := s.velocity(g, model.Input{
+		Z: g.Read(s.probe).Reshape(s.model.Geometry.Batch(batch)...), Labels: g.Read(s.labels),
+		R: r.Broadcast(batch, 1), T: t.Broadcast(batch, 1),
+	}).Reshape(batch, size)
+	x := g.Read(s.state).Add(k.Mul(advance))
+	g.Write(s.state, x)
+	g.Write(s.probe, x.Add(k.Mul(lead)))
+	s.evaluate, err = a.Compile(ctx, g)
+	return err
+}
+
+// velocity is the model's, with classifier-free guidance if that is on.
+func (s *Sampler) velocity(g *gpu.Graph, in model.Input) *gpu.Tensor {
+	w := model.Frozen(g, s.set)
+	u := s.model.Velocity(w, in)
+	if s.options.Guidance == 1 {
+		return u
+	}
+	in.Labels = g.Scalar(float64(len(s.model.Classes))).Broadcast(in.Labels.Shape()...)
+	base := s.model.Velocity(w, in)
+	return base.Add(u.Sub(base).Scale(s.options.Guidance))
+}
+
+// Close frees the sampler's device memory.
+func (s *Sampler) Close() {
+	s.work.Release()
+	s.weights.Release()
+}
+
+// Options are the options in force, with the defaults filled in.
+func (s *Sampler) Options() Options { return s.options }
+
+// Evaluations is the number of network evaluations that one image costs.
+func (s *Sampler) Evaluations() int {
+	if s.options.Guidance != 1 {
+		return 2 * len(s.stages)
+	}
+	return len(s.stages)
+}
+
+// Noise names a run of images in the endless sequence that a seed defines.
+type Noise struct {
+	Seed  uint64
+	First int // the index of the first image
+	// Pairs selects the sequence that reflow pairs start from. It is apart from
+	// the ordinary one, so that a student is never scored on its training noise.
+	Pairs bool
+}
+
+// Generate makes an image for each label. A label is a class's number, or the
+// number of classes for the null class; a model without classes takes zeros.
+func (s *Sampler) Generate(ctx context.Context, noise Noise, labels []int) ([]float32, error) {
+	purpose := random.SampleNoise
+	if noise.Pairs {
+		purpose = random.PairNoise
+	}
+	if s.draw[purpose] == nil {
+		g := s.work.Engine().NewGraph()
+		z := gpu.Normal(g.Read(s.keys), uint32(purpose), s.model.Geometry.Len())
+		g.Write(s.state, z)
+		g.Write(s.probe, z)
+		var err error
+		if s.draw[purpose], err = s.work.Compile(ctx, g); err != nil {
+			return nil, err
+		}
+	}
+	return s.solve(ctx, labels, func(first int) error {
+		var keys []uint32
+		for row := range s.options.Batch {
+			words := random.Key{Seed: noise.Seed, Index: uint64(noise.First + first + row)}.Words()
+			keys = append(keys, words[:]...)
+		}
+		if err := s.keys.UploadWords(keys); err != nil {
+			return err
+		}
+		return s.draw[purpose].Run(ctx)
+	})
+}
+
+// Transform is like [Sampler.Generate], from given unit noise [N,H,W,C].
+func (s *Sampler) Transform(ctx context.Context, noise []float32, labels []int) ([]float32, error) {
+	size := s.model.Geometry.Len()
+	if len(noise) != len(labels)*size {
+		return nil, fmt.Errorf("%d labels need %d noise values, not %d", len(labels), len(labels)*size, len(noise))
+	}
+	return s.solve(ctx, labels, func(first int) error {
+		z := make([]float32, s.options.Batch*size)
+		copy(z, noise[first*size:])
+		return errors.Join(s.state.Upload(z), s.probe.Upload(z))
+	})
+}
+
+// solve works through the labels a batch at a time. begin puts a batch's noise
+// in the state and the probe.
+func (s *Sampler) solve(ctx context.Context, labels []int, begin func(first int) error) ([]float32, error) {
+	for _, label := range labels {
+		if err := settings.InRange("a label", label, 0, len(s.model.Classes)); err != nil {
+			return nil, err
+		}
+	}
+	size := s.model.Geometry.Len()
+	images := make([]float32, 0, len(labels)*size)
+	for batch := range slices.Chunk(labels, s.options.Batch) {
+		words := make([]uint32, s.options.Batch)
+		for i, label := range batch {
+			words[i] = uint32(label)
+		}
+		if err := errors.Join(s.labels.UploadWords(words), begin(len(images)/size)); err != nil {
+			return nil, err
+		}
+		for _, st := range s.stages {
+			if err := s.coefficients.Upload([]float32{float32(st.r), float32(st.t), float32(st.advance), float32(st.lead)}); err != nil {
+				return nil, err
+			}
+			if err := s.evaluate.Run(ctx); err != nil {
+				return nil, err
+			}
+		}
+		x, err := s.state.Download(ctx)
+		if err != nil {
+			return nil, err
+		}
+		x = x[:len(batch)*size]
+		if slices.ContainsFunc(x, func(v float32) bool { return !(math.Abs(float64(v)) <= math.MaxFloat32) }) {
+			return nil, errors.New("the images are not finite: the model's weights, or the given noise, are damaged")
+		}
+		images = append(images, x...)
+	}
+	return images, nil
+}
+
+// Cycle labels count images from the first on with each class in turn.
+func Cycle(m *model.Model, first, count int) []int {
+	labels := make([]int, count)
+	for i := range labels {
+		labels[i] = (first + i) % max(len(m.Classes), 1)
+	}
+	return labels
+}
