@@ -31,10 +31,14 @@ func (g Geometry) check() error {
 }
 
 // ChannelsFirst reorders images [N,H,W,C] to [N,C,H,W], as PyTorch holds them.
-func (g Geometry) ChannelsFirst(x []float32) []float32 { return transpose(x, g.Height*g.Width, g.Channels) }
+func (g Geometry) ChannelsFirst(x []float32) []float32 {
+	return transpose(x, g.Height*g.Width, g.Channels)
+}
 
 // ChannelsLast reorders images [N,C,H,W] to [N,H,W,C].
-func (g Geometry) ChannelsLast(x []float32) []float32 { return transpose(x, g.Channels, g.Height*g.Width) }
+func (g Geometry) ChannelsLast(x []float32) []float32 {
+	return transpose(x, g.Channels, g.Height*g.Width)
+}
 
 func transpose(x []float32, rows, cols int) []float32 {
 	out := make([]float32, len(x))

@@ -54,7 +54,7 @@ func (o op) run(ctx context.Context, a *gpu.Arena, t *tally) error {
 		duals[i] = leaves[i]
 		if in.tangent {
 			directions[i] = normal(rng, in.shape)
-			duals[i] = leaves[i].WithTangent(give(directions[i]).Slice(0, 0, in.shape[0]/3 + 1))
+			duals[i] = leaves[i].WithTangent(give(directions[i]).Slice(0, 0, in.shape[0]/3+1))
 		}
 	}
 

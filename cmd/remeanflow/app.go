@@ -1,0 +1,80 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/remeanflow/remeanflow/gpu"
+	"github.com/remeanflow/remeanflow/gpu/device"
+	"github.com/remeanflow/remeanflow/train/recipe"
+)
+
+// An app is what commands share: the two streams, the device and the progress
+// display. Results go to stdout, and everything else to stderr.
+type app struct {
+	stdout, stderr io.Writer
+	selector       string
+
+	engine *gpu.Engine
+	meter  *meter // nil before any work
+}
+
+func (a *app) open() (_ *gpu.Engine, err error) {
+	a.engine, err = gpu.Open(a.selector)
+	return a.engine, err
+}
+
+func (a *app) close() {
+	a.endProgress()
+	if a.engine != nil {
+		a.engine.Close()
+	}
+}
+
+// progress shows how far a stage has come. The device is named at the first
+// call, so that a command which fails early prints only its error.
+func (a *app) progress(stage string, done, total int, note string) {
+	if a.meter == nil {
+		if info := a.engine.Device().Info(); info.Kind == device.Software && a.selector != "cpu" {
+			fmt.Fprintf(a.stderr, "no GPU found: using the software driver %s\n", info.Name)
+		} else {
+			fmt.Fprintf(a.stderr, "using %s\n", info)
+		}
+	}
+	if a.meter == nil || a.meter.stage != stage {
+		a.endProgress()
+		a.meter = newMeter(a.stderr, stage, done, total)
+	}
+	a.meter.update(done, note)
+}
+
+// endProgress leaves the terminal ready for results.
+func (a *app) endProgress() {
+	if a.meter != nil {
+		a.meter.end()
+	}
+}
+
+func (a *app) printf(format string, args ...any) {
+	a.endProgress()
+	fmt.Fprintf(a.stdout, format, args...)
+}
+
+// runner opens the device for a recipe.
+func (a *app) runner(r recipe.Recipe) (recipe.Runner, error) {
+	e, err := a.open()
+	return recipe.Runner{Engine: e, Recipe: r, Progress: func(p recipe.Progress) {
+		var note strings.Builder
+		if m := p.Metrics; m.Step > 0 {
+			fmt.Fprintf(&note, "loss %.4f", m.Loss)
+			if m.Skipped > 0 {
+				fmt.Fprintf(&note, ", %d skipped", m.Skipped)
+			}
+		}
+		a.progress(p.Stage, p.Done, p.Total, note.String())
+		if p.Damage != nil {
+			a.meter.say(printable(p.Damage.Error()) + "; making it again")
+		}
+	}}, err
+}

@@ -1,0 +1,43 @@
+package main
+
+import (
+	"context"
+	"path/filepath"
+
+	"github.com/spf13/pflag"
+
+	"github.com/remeanflow/remeanflow/train/demo"
+)
+
+func demoCommand() command {
+	return command{
+		name: "demo", usage: "[--out DIR]", example: "--out runs/demo",
+		summary: "Run the whole method on built-in Fashion-MNIST images, in minutes",
+		declare: func(flags *pflag.FlagSet) action {
+			out := flags.String("out", "runs/demo", "the run folder `DIR`")
+			settings := newRecipeFlags(flags, "demo")
+			settings.common()
+
+			return func(ctx context.Context, app *app) error {
+				runner, err := settings.runner(app)
+				if err != nil {
+					return err
+				}
+				if _, err := runner.Run(ctx, *out); err != nil {
+					return err
+				}
+				results, err := demo.Compare(ctx, runner.Engine, *out, runner.Recipe.Couple.Method)
+				if err != nil {
+					return err
+				}
+				app.printf("%-18s %11s %9s\n", "", "evaluations", "distance")
+				for _, r := range results {
+					app.printf("%-18s %11d %9.2f\n", r.Name, r.Evaluations, r.Distance)
+				}
+				app.printf("\nFréchet distance of %d samples to the test set, on its top 64 principal components; lower is better.\n", demo.Samples)
+				app.printf("Pictures: %s\n", filepath.Join(*out, demo.PictureFile))
+				return nil
+			}
+		},
+	}
+}

@@ -1,0 +1,73 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/remeanflow/remeanflow/gpu"
+	"github.com/remeanflow/remeanflow/gpu/check"
+	"github.com/remeanflow/remeanflow/gpu/device"
+	"github.com/remeanflow/remeanflow/internal/settings"
+)
+
+func doctorCommand() command {
+	return command{
+		name: "doctor", usage: "[--only TEXT]", example: "--device 0",
+		summary: "List the adapters, and check every kernel on one of them against float64",
+		declare: func(flags *pflag.FlagSet) action {
+			only := flags.String("only", "", "run only the checks whose name contains `TEXT`")
+			both := flags.Bool("all-schedules", false, "also check the schedule that this device does not use")
+
+			return func(ctx context.Context, app *app) error {
+				for i, info := range device.Adapters() {
+					app.printf("adapter %d: %s\n", i, info)
+				}
+				e, err := app.open()
+				if err != nil {
+					return err
+				}
+				limits := e.Device().Limits()
+				app.printf("checking %s: %d MiB a binding, %d KiB of workgroup memory\n\n",
+					e.Device().Info().Name, limits.BindingBytes>>20, limits.WorkgroupBytes>>10)
+
+				schedules := []gpu.Schedule{e.Schedule()}
+				if *both {
+					schedules = []gpu.Schedule{gpu.Tiled, gpu.Direct}
+				}
+				return checkKernels(ctx, app, schedules, *only)
+			}
+		},
+	}
+}
+
+func checkKernels(ctx context.Context, app *app, schedules []gpu.Schedule, only string) error {
+	passed, failed := 0, 0
+	for _, schedule := range schedules {
+		for _, c := range check.Cases() {
+			if !strings.Contains(c.Name, only) {
+				continue
+			}
+			switch worst, err := c.Run(ctx, app.engine.With(schedule)); {
+			case ctx.Err() != nil:
+				return context.Cause(ctx)
+			case err != nil:
+				failed++
+				app.printf("FAIL %-6s %s: %v\n", schedule, c.Name, err)
+			default:
+				passed++
+				app.printf("ok   %-6s %-56s %3.0f%% of the tolerance\n", schedule, c.Name, 100*worst)
+			}
+		}
+	}
+	switch {
+	case failed > 0:
+		return fmt.Errorf("%d of %d checks failed; do not trust this device's results", failed, passed+failed)
+	case passed == 0:
+		return settings.Errorf("no check's name contains %q", only)
+	}
+	app.printf("\nall %d checks passed\n", passed)
+	return nil
+}

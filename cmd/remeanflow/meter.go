@@ -1,0 +1,85 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"github.com/vbauerster/mpb/v8"
+	"github.com/vbauerster/mpb/v8/decor"
+	"golang.org/x/term"
+)
+
+// A meter shows one stage's progress: a bar on a terminal, and in a log plain
+// lines that grow rarer as the stage goes on.
+type meter struct {
+	out          io.Writer
+	stage        string
+	first, total int // first is what was done before this process began
+	start, due   time.Time
+	status       atomic.Pointer[string]
+	ended        bool
+
+	display *mpb.Progress // nil in a log
+	bar     *mpb.Bar
+}
+
+func newMeter(out io.Writer, stage string, done, total int) *meter {
+	m := &meter{out: out, stage: stage, first: done, total: total, start: time.Now()}
+	m.status.Store(new(""))
+	if f, ok := out.(*os.File); ok && term.IsTerminal(int(f.Fd())) && done < total {
+		m.display = mpb.New(mpb.WithOutput(out), mpb.WithWidth(24))
+		m.bar = m.display.AddBar(int64(total),
+			mpb.PrependDecorators(decor.Name(fmt.Sprintf("%-8s", stage))),
+			mpb.AppendDecorators(decor.Any(func(decor.Statistics) string { return *m.status.Load() })))
+	}
+	return m
+}
+
+func (m *meter) update(done int, note string) {
+	if m.ended {
+		return
+	}
+	elapsed := time.Since(m.start)
+	status := fmt.Sprintf("%d/%d", done, m.total)
+	if rate := float64(done-m.first) / elapsed.Seconds(); done == m.total && done == m.first {
+		status += "  already done"
+	} else if done == m.total {
+		status += fmt.Sprintf("  %.4g/s  in %v", rate, elapsed.Round(100*time.Millisecond))
+	} else if rate > 0 {
+		status += fmt.Sprintf("  %.4g/s  %v left", rate, time.Duration(float64(m.total-done)/rate)*time.Second)
+	}
+	if note != "" {
+		status += "  " + note
+	}
+
+	if m.display != nil {
+		m.status.Store(&status)
+		m.bar.SetCurrent(int64(done))
+	} else if time.Now().After(m.due) || done == m.total {
+		fmt.Fprintf(m.out, "%-8s %s\n", m.stage, status)
+		m.due = time.Now().Add(min(max(elapsed/4, 10*time.Second), 10*time.Minute))
+	}
+	if done == m.total {
+		m.end()
+	}
+}
+
+// say prints a line above the bar.
+func (m *meter) say(line string) {
+	if m.display != nil && !m.ended {
+		fmt.Fprintln(m.display, line)
+	} else {
+		fmt.Fprintln(m.out, line)
+	}
+}
+
+func (m *meter) end() {
+	if m.display != nil && !m.ended {
+		m.bar.Abort(false)
+		m.display.Wait()
+	}
+	m.ended = true
+}

@@ -1,0 +1,174 @@
+package output
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"os"
+	"slices"
+
+	"github.com/remeanflow/remeanflow/gpu"
+	"github.com/remeanflow/remeanflow/internal/disk"
+	"github.com/remeanflow/remeanflow/internal/npy"
+	"github.com/remeanflow/remeanflow/internal/settings"
+	"github.com/remeanflow/remeanflow/model"
+	"github.com/remeanflow/remeanflow/sample"
+)
+
+const maxCount = 10_000_000
+
+// A Request says which images to make.
+type Request struct {
+	// Count defaults to what the files hold, or without them to 100.
+	Count int
+	Seed  uint64
+	// Class is a name or a number. The default is each class in turn.
+	Class string
+	// NoiseFile and LabelsFile are .npy files, [N,C,H,W] and [N], that replace
+	// the seed and the class.
+	NoiseFile, LabelsFile string
+}
+
+// A Job is a request that has been checked, and needs only a device.
+type Job struct {
+	model   *model.Model
+	options sample.Options
+	seed    uint64
+	target  Target
+	noise   *npy.Array
+	files   []*os.File
+}
+
+// Prepare checks a request against a model and a path to write. Close the job
+// after use.
+func (r Request) Prepare(m *model.Model, options sample.Options, path string) (*Job, error) {
+	options, err := options.Resolve(m)
+	if err != nil {
+		return nil, err
+	}
+	j := &Job{model: m, options: options, seed: r.Seed, target: Target{Path: path, Geometry: m.Geometry}}
+	if err := j.prepare(r); err != nil {
+		j.Close()
+		return nil, err
+	}
+	return j, nil
+}
+
+func (j *Job) prepare(r Request) (err error) {
+	if r.Class != "" && r.LabelsFile != "" {
+		return settings.Errorf("give a class or a file of labels, not both")
+	}
+	g := j.model.Geometry
+	if j.noise, err = j.open(r.NoiseFile, &r.Count, g.Channels, g.Height, g.Width); err != nil {
+		return err
+	}
+	labels, err := j.open(r.LabelsFile, &r.Count)
+	if err != nil {
+		return err
+	}
+	r.Count = cmp.Or(r.Count, 100)
+	if err := settings.InRange("count", r.Count, 1, maxCount); err != nil {
+		return err
+	}
+
+	switch classes := len(j.model.Classes); {
+	case labels != nil:
+		if j.target.Labels, err = readLabels(labels, classes); err != nil {
+			return disk.Describe("read", r.LabelsFile, err)
+		}
+	case r.Class != "":
+		class, err := j.model.Class(r.Class)
+		if err != nil {
+			return err
+		}
+		j.target.Labels = slices.Repeat([]int{class}, r.Count)
+	default:
+		j.target.Labels = sample.Cycle(j.model, 0, r.Count)
+		if classes > 1 && classes <= 32 { // each class gets columns of its own
+			j.target.Columns = classes * max(int(math.Sqrt(float64(r.Count)))/classes, 1)
+		}
+	}
+	j.options.Batch = min(j.options.Batch, r.Count)
+	return j.target.Check()
+}
+
+// open opens an array [N,…] if a path is given. N sets the count, or must equal it.
+func (j *Job) open(path string, count *int, row ...int) (*npy.Array, error) {
+	if path == "" {
+		return nil, nil
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, disk.Describe("read", path, err)
+	}
+	j.files = append(j.files, f)
+	info, err := f.Stat()
+	if err != nil {
+		return nil, disk.Describe("read", path, err)
+	}
+	a, err := npy.Open(f, info.Size())
+	if err != nil {
+		return nil, disk.Describe("read", path, err)
+	}
+	if len(a.Shape) == 0 || a.Shape[0] == 0 || !slices.Equal(a.Shape[1:], row) {
+		return nil, fmt.Errorf("%s is %v; this model needs one or more of %v", path, gpu.Shape(a.Shape), gpu.Shape(row))
+	}
+	if *count = cmp.Or(*count, a.Shape[0]); *count != a.Shape[0] {
+		return nil, fmt.Errorf("%s is for %d images, not %d", path, a.Shape[0], *count)
+	}
+	return a, nil
+}
+
+func readLabels(a *npy.Array, classes int) ([]int, error) {
+	values, err := a.Rows(0, a.Shape[0])
+	labels := make([]int, len(values))
+	for i, v := range values {
+		if labels[i] = int(v); float32(labels[i]) != v || v < 0 || labels[i] > classes {
+			return nil, fmt.Errorf("label %d is %v; want a whole number from 0 to %d, which is the null class", i, v, classes)
+		}
+	}
+	return labels, err
+}
+
+// Count is the number of images.
+func (j *Job) Count() int { return len(j.target.Labels) }
+
+// Close closes the request's files.
+func (j *Job) Close() {
+	for _, f := range j.files {
+		_ = f.Close() // it was only read
+	}
+}
+
+// Run makes and writes the images, and returns the network evaluations that each
+// cost. It calls progress with the number made so far.
+func (j *Job) Run(ctx context.Context, e *gpu.Engine, progress func(done int)) (evaluations int, err error) {
+	s, err := sample.New(ctx, e, j.model, j.options)
+	if err != nil {
+		return 0, err
+	}
+	defer s.Close()
+	return s.Evaluations(), j.target.Write(func(yield func([]float32, error) bool) {
+		done := 0
+		progress(done)
+		for labels := range slices.Chunk(j.target.Labels, s.Options().Batch) {
+			if !yield(j.generate(ctx, s, done, labels)) {
+				return
+			}
+			done += len(labels)
+			progress(done)
+		}
+	})
+}
+
+func (j *Job) generate(ctx context.Context, s *sample.Sampler, first int, labels []int) ([]float32, error) {
+	if j.noise == nil {
+		return s.Generate(ctx, sample.Noise{Seed: j.seed, First: first}, labels)
+	}
+	noise, err := j.noise.Rows(first, len(labels))
+	if err != nil {
+		return nil, err
+	}
+	return s.Transform(ctx, j.model.Geometry.ChannelsLast(noise), labels)
+}

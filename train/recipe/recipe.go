@@ -1,0 +1,178 @@
+// Package recipe holds the settings of a whole job, as TOML, and runs its stages.
+package recipe
+
+import (
+	"bytes"
+	"cmp"
+	"embed"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/remeanflow/remeanflow/internal/disk"
+	"github.com/remeanflow/remeanflow/internal/settings"
+	"github.com/remeanflow/remeanflow/sample"
+	"github.com/remeanflow/remeanflow/sample/coupling"
+	"github.com/remeanflow/remeanflow/train"
+	"github.com/remeanflow/remeanflow/train/data"
+)
+
+// A Recipe is the settings of every stage.
+type Recipe struct {
+	Seed uint64 `toml:"seed"`
+	// Data is the images to pretrain on; see data.Open.
+	Data string `toml:"data"`
+	// Teacher is a model to use instead of pretraining one.
+	Teacher string `toml:"teacher"`
+	// SaveEvery is the seconds between checkpoints; 0 chooses by their cost.
+	SaveEvery float64 `toml:"save_every"`
+
+	Network  Network        `toml:"network"`
+	Pretrain train.Settings `toml:"pretrain"`
+	Couple   Couple         `toml:"couple"`
+	Distill  train.Settings `toml:"distill"`
+}
+
+// Couple is the settings of the pairs.
+type Couple struct {
+	Count int `toml:"count"`
+	sample.Method
+	Batch int `toml:"batch"`
+}
+
+// Default is what a recipe has wherever it is silent.
+func Default() Recipe {
+	return Recipe{
+		Network:  Network{Arch: "mlp"},
+		Pretrain: train.Defaults(train.FlowMatching),
+		Couple:   Couple{Count: 100_000, Method: sample.Method{Solver: sample.Heun, Steps: 32, Guidance: 1}},
+		Distill:  train.Defaults(train.MeanFlow),
+	}
+}
+
+//go:embed *.toml
+var shipped embed.FS
+
+// Names lists the recipes inside the program.
+func Names() (names []string) {
+	entries, _ := shipped.ReadDir(".") // embedded, so it cannot fail
+	for _, e := range entries {
+		names = append(names, strings.TrimSuffix(e.Name(), ".toml"))
+	}
+	return names
+}
+
+const maxFileBytes = 1 << 20
+
+// Load reads a recipe by its name or from a file. Paths in a file are relative to
+// the file.
+func Load(name string) (Recipe, error) {
+	r := Default()
+	if text, err := shipped.ReadFile(name + ".toml"); err == nil {
+		err = r.decode(text)
+		return r, err
+	}
+	f, err := os.Open(name)
+	if errors.Is(err, os.ErrNotExist) {
+		return r, settings.Errorf("there is no recipe %s: it is not a file, nor one of %s", name, strings.Join(Names(), ", "))
+	} else if err != nil {
+		return r, disk.Describe("read", name, err)
+	}
+	defer f.Close()
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(f, unicode.BOMOverride(transform.Nop)), maxFileBytes+1))
+	if err == nil && len(text) > maxFileBytes {
+		err = errors.New("it is over 1 MiB, so it is not a recipe")
+	}
+	if err == nil {
+		err = r.decode(text)
+	}
+	if err != nil {
+		return r, disk.Describe("read", name, err)
+	}
+	r.mapPaths(func(path string) string { return filepath.Join(filepath.Dir(name), path) })
+	return r, nil
+}
+
+// mapPaths replaces each relative path.
+func (r *Recipe) mapPaths(resolve func(string) string) {
+	for _, path := range []*string{&r.Data, &r.Teacher, &r.Network.From} {
+		if *path != "" && *path != data.Builtin && !filepath.IsAbs(*path) {
+			*path = resolve(*path)
+		}
+	}
+}
+
+// decode lays TOML over the recipe.
+func (r *Recipe) decode(text []byte) error {
+	err := toml.NewDecoder(bytes.NewReader(text)).DisallowUnknownFields().Decode(r)
+	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
+		line, _ := unknown.Errors[0].Position()
+		return settings.Errorf("line %d: unknown key %s", line, strings.Join(unknown.Errors[0].Key(), "."))
+	}
+	if bad, ok := errors.AsType[*toml.DecodeError](err); ok {
+		line, _ := bad.Position()
+		return settings.Errorf("line %d: %s", line, strings.TrimPrefix(bad.Error(), "toml: "))
+	}
+	return err
+}
+
+// Set applies an assignment such as distill.rate=1e-4. Text needs no quotes.
+func (r *Recipe) Set(assignment string) error {
+	key, value, ok := strings.Cut(assignment, "=")
+	if !ok || strings.ContainsAny(assignment, "\r\n") {
+		return settings.Errorf("cannot set %q: want key=value", assignment)
+	}
+	err := r.decode([]byte(assignment))
+	if err == nil {
+		return nil
+	}
+	quoted, _ := toml.Marshal(map[string]string{"v": value}) // a string always encodes
+	asText := r.decode(append([]byte(key), quoted[1:]...))
+	if asText == nil {
+		return nil
+	}
+	if strings.Contains(asText.Error(), "unknown key") {
+		return settings.Errorf("cannot set %s: there is no such key", key)
+	}
+	return settings.Errorf("cannot set %s to %q: it takes another kind of value", key, value)
+}
+
+// Check reports the first setting that cannot work.
+func (r Recipe) Check() error {
+	in := func(section string, err error) error {
+		if err != nil {
+			return fmt.Errorf("%s.%w", section, err)
+		}
+		return nil
+	}
+	if r.Seed > math.MaxInt64 { // TOML's limit
+		return settings.Errorf("seed is %d; it must be below 2⁶³", r.Seed)
+	}
+	_, _, err := r.Network.build()
+	return cmp.Or(
+		settings.InRange("save_every", r.SaveEvery, 0, 1e9),
+		in("network", err),
+		in("pretrain", r.Pretrain.Check()),
+		in("pretrain", settings.OneOf("objective", r.Pretrain.Objective, train.FlowMatching)),
+		in("couple", settings.InRange("count", r.Couple.Count, 1, coupling.MaxCount)),
+		in("couple", r.Couple.Check()),
+		in("distill", r.Distill.Check()))
+}
+
+// TOML is the whole recipe, with absolute paths.
+func (r Recipe) TOML() ([]byte, error) {
+	wd, err := os.Getwd()
+	if err != nil {
+		return nil, err
+	}
+	r.mapPaths(func(path string) string { return filepath.Join(wd, path) })
+	return toml.Marshal(r)
+}

@@ -1,0 +1,187 @@
+// Package train trains teachers by flow matching and students by MeanFlow.
+//
+// Pretraining, reflow and MeanFlow differ only in their [Source] and their
+// target, and share one loop. A step accumulates the gradient over micro-batches,
+// and then updates the weights. [Run] adds checkpoints and a log to a [Trainer].
+package train
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/remeanflow/remeanflow/gpu"
+	"github.com/remeanflow/remeanflow/model"
+)
+
+// A Trainer holds a model and its optimiser on a device. It is for one goroutine
+// at a time.
+type Trainer struct {
+	model    *model.Model
+	source   Source
+	settings Settings
+	step     int // steps taken
+
+	state, work *gpu.Arena
+	adam        gpu.Adam
+	measures    *gpu.Array // [3]: a step's loss and two errors; see measure
+	totals      *gpu.Array // [5]: those, the gradient's norm and 1, summed over applied steps
+
+	microBatch int
+	parts      []microBatch
+	staging    []float32
+	update     *gpu.Plan
+}
+
+// New uploads a model and compiles its training step. Close the trainer after use.
+func New(ctx context.Context, e *gpu.Engine, m *model.Model, source Source, s Settings) (_ *Trainer, err error) {
+	if err := compatible(m, source, s); err != nil {
+		return nil, err
+	}
+	t := &Trainer{model: m, source: source, settings: s, state: e.NewArena(), work: e.NewArena()}
+	defer func() {
+		if err != nil {
+			t.Close()
+		}
+	}()
+
+	t.adam = gpu.Adam{
+		Beta1: s.Beta1, Beta2: s.Beta2, Epsilon: 1e-8, WeightDecay: s.WeightDecay, MaxNorm: s.MaxNorm,
+		Counts: t.state.Words(4), Rates: t.state.Floats(2),
+	}
+	for _, set := range []**gpu.Set{&t.adam.Weights, &t.adam.Gradient, &t.adam.First, &t.adam.Second, &t.adam.Average} {
+		if *set, err = t.state.NewSet(m.Specs()); err != nil {
+			return nil, err
+		}
+	}
+	if err := m.Upload(ctx, t.adam.Weights, t.adam.Average); err != nil {
+		return nil, err
+	}
+	t.measures, t.totals = t.state.Floats(3), t.state.Floats(5)
+	if t.update, err = t.state.Compile(ctx, t.updateGraph()); err != nil {
+		return nil, err
+	}
+	t.microBatch, err = t.work.Fit(min(cmp.Or(s.MicroBatch, s.Batch), s.Batch), func(size int) error { return t.compile(ctx, size) })
+	if err != nil {
+		return nil, err
+	}
+	t.staging = make([]float32, t.microBatch*m.Geometry.Len())
+	return t, nil
+}
+
+func compatible(m *model.Model, source Source, s Settings) error {
+	switch {
+	case source.Len() == 0:
+		return errors.New("there are no images to train on")
+	case source.Geometry() != m.Geometry:
+		return fmt.Errorf("the images are %v, and the model is for %v", source.Geometry(), m.Geometry)
+	case s.Objective == MeanFlow && !m.Student:
+		return errors.New("MeanFlow trains a student, and this model has no input for r")
+	}
+	return s.Check()
+}
+
+// compile builds a plan for each kind of micro-batch. The first of a step
+// overwrites the gradient, which saves clearing it, and the others add to it.
+func (t *Trainer) compile(ctx context.Context, size int) (err error) {
+	type kind struct {
+		rows, intervals int
+		first           bool
+	}
+	known := map[kind]microBatch{}
+	t.parts = t.settings.divide(size)
+	for i := range t.parts {
+		part := &t.parts[i]
+		k := kind{len(part.places), part.intervals, i == 0}
+		if same, ok := known[k]; ok {
+			part.inputs, part.plan = same.inputs, same.plan
+			continue
+		}
+		part.inputs = newInputs(t.work, k.rows, t.model.Geometry.Len())
+		if part.plan, err = t.work.Compile(ctx, t.accumulateGraph(*part, k.first)); err != nil {
+			return err
+		}
+		known[k] = *part
+	}
+	return nil
+}
+
+func (t *Trainer) accumulateGraph(part microBatch, first bool) *gpu.Graph {
+	g := t.work.Engine().NewGraph()
+	store := g.Accumulate
+	if first {
+		store = g.Write
+	}
+	times := g.Read(part.times)
+	squared := squaredError(t.model, model.Trained(g, t.adam.Weights), rows{
+		x: g.Read(part.images), z: gpu.Normal(g.Read(part.keys), t.noisePurpose(), t.model.Geometry.Len()),
+		r: times.Slice(1, 0, 1), t: times.Slice(1, 1, 1), labels: g.Read(part.labels), intervals: part.intervals,
+	})
+	loss := t.settings.loss(squared)
+	store(t.measures, t.measure(loss.Detach(), squared.Detach(), part))
+
+	specs := t.model.Specs()
+	weights := make([]*gpu.Tensor, len(specs))
+	for i, spec := range specs {
+		weights[i] = g.Read(t.adam.Weights.Array(spec.Name))
+	}
+	for i, gradient := range g.Gradients(loss, weights...) {
+		if gradient != nil {
+			store(t.adam.Gradient.Array(specs[i].Name), gradient)
+		}
+	}
+	return g
+}
+
+func (t *Trainer) updateGraph() *gpu.Graph {
+	g := t.state.Engine().NewGraph()
+	measures := g.Read(t.measures)
+	applied, norm := t.adam.Step(measures.Slice(0, 0, 1))
+	g.Accumulate(t.totals, measures.Concat(0, norm).Concat(0, applied).Where(applied))
+	return g
+}
+
+// Step submits one training step, and does not wait for the device. If ctx ends
+// first, the step has not happened.
+func (t *Trainer) Step(ctx context.Context) error {
+	for _, part := range t.parts {
+		if err := t.accumulate(ctx, part, t.step); err != nil {
+			return err
+		}
+	}
+	s := t.settings
+	if err := t.adam.Rates.Upload([]float32{float32(s.rate(t.step)), float32(1 - s.averageDecay(t.step))}); err != nil {
+		return err
+	}
+	if err := t.update.Run(context.WithoutCancel(ctx)); err != nil { // never half an update
+		return err
+	}
+	t.step++
+	return nil
+}
+
+func (t *Trainer) accumulate(ctx context.Context, part microBatch, step int) error {
+	if err := t.load(part, step); err != nil {
+		return err
+	}
+	return part.plan.Run(ctx)
+}
+
+// Model is the trained model: the moving average of the weights. It reads them
+// from the device, so it lasts only as long as the trainer.
+func (t *Trainer) Model(ctx context.Context) *model.Model { return t.model.On(ctx, t.adam.Average) }
+
+// Plans are the plans of one step, in order, for profiling.
+func (t *Trainer) Plans() (plans []*gpu.Plan) {
+	for _, part := range t.parts {
+		plans = append(plans, part.plan)
+	}
+	return append(plans, t.update)
+}
+
+// Close frees the trainer's device memory.
+func (t *Trainer) Close() {
+	t.work.Release()
+	t.state.Release()
+}
