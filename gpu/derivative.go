@@ -23,11 +23,11 @@ func symmetric(from *Tensor, jacobian func(d *Tensor) *Tensor) edge {
 	return edge{from: from, tangent: jacobian, gradient: jacobian}
 }
 
-// derive returns y's value with these derivative rules, and with its tangent if
+// derive returns x's value with these derivative rules, and with its tangent if
 // any input has one. Every differentiable operation ends with it.
-func (y *Tensor) derive(operation string, edges ...edge) *Tensor {
-	g := y.graph
-	y = g.tensor(y.view)
+func (x *Tensor) derive(operation string, edges ...edge) *Tensor {
+	g := x.graph
+	y := g.tensor(x.view)
 	if g.inRule || g.err != nil {
 		return y
 	}

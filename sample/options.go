@@ -48,7 +48,7 @@ func (o Options) Resolve(m *model.Model) (Options, error) {
 		o.Steps = cmp.Or(o.Steps, 1)
 	}
 	o.Steps, o.Guidance = cmp.Or(o.Steps, 32), cmp.Or(o.Guidance, 1)
-	o.Batch = cmp.Or(o.Batch, min(max(int(4e12/m.FLOPs()), 1), 1024))
+	o.Batch = cmp.Or(o.Batch, int(min(max(4e12/m.FLOPs(), 1), 1024)))
 
 	switch {
 	case o.Solver == MeanFlow && !m.Student:

@@ -22,8 +22,7 @@ type Metrics struct {
 	// Skipped counts the steps of the whole run whose loss or gradient was not finite.
 	Skipped int `json:"skipped"`
 
-	applied int // steps behind the means
-	streak  int // steps skipped since the last one applied
+	streak int // steps skipped since the last one applied
 }
 
 // measure is a micro-batch's share of the step's loss and of its two mean
@@ -55,7 +54,7 @@ func (t *Trainer) Metrics(ctx context.Context) (Metrics, error) {
 	return Metrics{
 		Step: t.step, Rate: t.settings.rate(t.step - 1),
 		Loss: mean(0), InstantError: mean(1), IntervalError: mean(2), GradientNorm: mean(3),
-		applied: int(totals[4]), Skipped: int(counts[1]), streak: int(counts[2]),
+		Skipped: int(counts[1]), streak: int(counts[2]),
 	}, t.totals.Upload(make([]float32, len(totals)))
 }
 

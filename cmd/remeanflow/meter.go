@@ -44,11 +44,12 @@ func (m *meter) update(done int, note string) {
 	}
 	elapsed := time.Since(m.start)
 	status := fmt.Sprintf("%d/%d", done, m.total)
-	if rate := float64(done-m.first) / elapsed.Seconds(); done == m.total && done == m.first {
+	switch rate := float64(done-m.first) / elapsed.Seconds(); {
+	case m.first == m.total:
 		status += "  already done"
-	} else if done == m.total {
+	case done == m.total:
 		status += fmt.Sprintf("  %.4g/s  in %v", rate, elapsed.Round(100*time.Millisecond))
-	} else if rate > 0 {
+	case rate > 0:
 		status += fmt.Sprintf("  %.4g/s  %v left", rate, time.Duration(float64(m.total-done)/rate)*time.Second)
 	}
 	if note != "" {

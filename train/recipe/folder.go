@@ -54,7 +54,7 @@ func (r Recipe) checkExtension(dir string) error {
 	const advice = "restore it, or use another folder"
 	pairs, err := coupling.ReadManifest(filepath.Join(dir, PairsDir))
 	if err != nil {
-		return nil //nolint:nilerr // no pairs yet, or damage that their stage will report
+		return nil // no pairs yet, or damage that their stage will report
 	}
 	if teacher, err := openTeacher(dir); err == nil {
 		defer teacher.Close()

@@ -1,0 +1,28 @@
+# scripts/with-vulkan provides Mesa's software driver where Linux has no other.
+WITH_VULKAN := $(if $(filter Windows_NT,$(OS)),,scripts/with-vulkan)
+BINARY := bin/remeanflow$(shell go env GOEXE)
+GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+
+.PHONY: build install demo test bench lint
+
+build:
+	go build -o $(BINARY) ./cmd/remeanflow
+
+install:
+	go install ./cmd/remeanflow
+
+demo: build
+	$(WITH_VULKAN) $(BINARY) demo
+
+# The second run exposes memory faults in the binding, which the race detector misses.
+test:
+	$(WITH_VULKAN) go test -timeout 20m ./...
+	GOGC=1 MALLOC_PERTURB_=85 $(WITH_VULKAN) go test -count 1 ./gpu/device
+
+bench: build
+	$(WITH_VULKAN) $(BINARY) bench
+
+lint:
+	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "not formatted: $$unformatted"; exit 1; }
+	go vet ./...
+	go run $(GOLANGCI_LINT) run ./...

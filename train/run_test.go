@@ -1,0 +1,114 @@
+package train
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/remeanflow/remeanflow/gpu/gputest"
+)
+
+func newJob(t *testing.T, steps int) Job {
+	t.Helper()
+	return Job{Model: newStudent(t), Source: new(twoTones), Settings: quick(steps), Dir: t.TempDir(), Name: "student"}
+}
+
+func read(t *testing.T, path string) string {
+	t.Helper()
+	data, err := os.ReadFile(path)
+	require.NoError(t, err)
+	return string(data)
+}
+
+func savedStep(t *testing.T, job Job) int {
+	t.Helper()
+	s, err := openSaved(job.CheckpointPath())
+	require.NoError(t, err)
+	defer s.file.Close()
+	return s.origin.Steps
+}
+
+// runUntil interrupts a job after a step.
+func runUntil(t *testing.T, job Job, last int) error {
+	t.Helper()
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	job.Progress = func(step int, _ Metrics) {
+		if step == last {
+			cancel()
+		}
+	}
+	return Run(ctx, gputest.Engine(t), job)
+}
+
+func TestInterruptionsChangeNothing(t *testing.T) {
+	whole, broken := newJob(t, 120), newJob(t, 120)
+	require.NoError(t, Run(t.Context(), gputest.Engine(t), whole))
+
+	require.ErrorIs(t, runUntil(t, broken, 7), context.Canceled)
+	assert.Equal(t, 7, savedStep(t, broken))
+	early := read(t, broken.CheckpointPath())
+	require.ErrorIs(t, runUntil(t, broken, 110), context.Canceled)
+
+	// As after a crash: the log is ahead of the checkpoint, and ends in mid-line.
+	log := filepath.Join(broken.Dir, "metrics.jsonl")
+	require.NoError(t, os.WriteFile(broken.CheckpointPath(), []byte(early), 0o600))
+	require.NoError(t, os.WriteFile(log, []byte(read(t, log)+`{"stage":"stu`), 0o600))
+	require.NoError(t, Run(t.Context(), gputest.Engine(t), broken))
+
+	assert.Equal(t, read(t, whole.ModelPath()), read(t, broken.ModelPath()))
+	assert.Equal(t, read(t, whole.CheckpointPath()), read(t, broken.CheckpointPath()))
+	assert.Equal(t, 1, strings.Count(read(t, log), `"step":100,`))
+	assert.NotContains(t, read(t, log), `"step":110,`)
+}
+
+func TestOnlyMoreStepsMayChange(t *testing.T) {
+	job, e := newJob(t, 5), gputest.Engine(t)
+	require.NoError(t, Run(t.Context(), e, job))
+	finished := read(t, job.ModelPath())
+
+	for want, change := range map[string]func(*Job){
+		"rate was 0.01 and is now 0.02": func(j *Job) { j.Rate = 0.02 },
+		"steps was 5 and is now 4":      func(j *Job) { j.Steps = 4 },
+		"seed was 0 and is now 1":       func(j *Job) { j.Seed = 1 },
+	} {
+		changed := job
+		change(&changed)
+		assert.ErrorContains(t, Run(t.Context(), e, changed), want)
+	}
+	assert.Equal(t, finished, read(t, job.ModelPath()))
+
+	job.Steps = 9
+	require.NoError(t, Run(t.Context(), e, job))
+	assert.Equal(t, 9, savedStep(t, job))
+	assert.NotEqual(t, finished, read(t, job.ModelPath()))
+}
+
+func TestDivergenceKeepsTheLastHealthyCheckpoint(t *testing.T) {
+	job := newJob(t, 1000)
+	require.ErrorIs(t, runUntil(t, job, 10), context.Canceled)
+	healthy := read(t, job.CheckpointPath())
+
+	job.Source = &twoTones{poison: func(read int) bool { return read > 40 }}
+	err := Run(t.Context(), gputest.Engine(t), job)
+	require.ErrorIs(t, err, ErrDiverged)
+	assert.ErrorContains(t, err, "healthy step 10")
+	assert.Equal(t, healthy, read(t, job.CheckpointPath()))
+	assert.NoFileExists(t, job.ModelPath())
+}
+
+// The first step's own loss is finite in both cases, and it ruins the weights.
+func TestRuinedWeightsAreNeverSaved(t *testing.T) {
+	for name, rate := range map[string]float64{"infinite": 1e30, "finite but absurd": 1e5} {
+		job := newJob(t, 50)
+		job.Rate, job.SaveEvery = rate, time.Nanosecond
+		assert.ErrorIs(t, Run(t.Context(), gputest.Engine(t), job), ErrDiverged, name)
+		assert.NoFileExists(t, job.CheckpointPath(), name)
+	}
+}
