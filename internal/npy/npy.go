@@ -117,7 +117,9 @@ func decoder(t Type) (size int, decode func([]byte) float64) {
 		return 4, func(b []byte) float64 { return float64(le.Uint32(b)) }
 	case "<i4":
 		return 4, func(b []byte) float64 { return float64(int32(le.Uint32(b))) }
-	case Int64, "<u8":
+	case "<u8":
+		return 8, func(b []byte) float64 { return float64(le.Uint64(b)) }
+	case Int64:
 		return 8, func(b []byte) float64 { return float64(int64(le.Uint64(b))) }
 	}
 	return 0, nil
@@ -125,7 +127,7 @@ func decoder(t Type) (size int, decode func([]byte) float64) {
 
 // Rows returns count entries of the first axis from first on, row-major.
 func (a *Array) Rows(first, count int) ([]float32, error) {
-	if len(a.Shape) == 0 || first < 0 || count < 1 || first+count > a.Shape[0] {
+	if len(a.Shape) == 0 || first < 0 || count < 1 || count > a.Shape[0]-first {
 		return nil, fmt.Errorf("an array of shape %v has no rows %d to %d", a.Shape, first, first+count)
 	}
 	width := int(a.data.Size()) / a.size / a.Shape[0]

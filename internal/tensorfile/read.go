@@ -21,11 +21,15 @@ import (
 // DType is a tensor's element type.
 type DType = safetensors.DType
 
-// The element types that are written here.
+// The element types that [Decode] converts.
 const (
-	F32 = safetensors.F32
-	F16 = safetensors.F16
-	I64 = safetensors.I64
+	F64  = safetensors.F64
+	F32  = safetensors.F32
+	F16  = safetensors.F16
+	BF16 = safetensors.BF16
+	I64  = safetensors.I64
+	I32  = safetensors.I32
+	U8   = safetensors.U8
 )
 
 const maxHeader = 32 << 20
@@ -96,11 +100,14 @@ func (f *File) readHeader() error {
 	for name, t := range parsed.Tensors() {
 		size, shape := float64(t.DType.Size()), make([]int, len(t.Shape))
 		for i, n := range t.Shape {
-			size, shape[i] = size*float64(n), int(min(n, math.MaxInt32))
+			if n > math.MaxInt32 {
+				return fmt.Errorf("its header is damaged: %q has an axis of size %d", name, n)
+			}
+			size, shape[i] = size*float64(n), int(n)
 		}
 		begin, end := t.DataOffsets[0], t.DataOffsets[1]
 		if begin > end || end > 1<<52 || float64(end-begin) != size {
-			return fmt.Errorf("its header is damaged: the offsets of %s do not match its shape", name)
+			return fmt.Errorf("its header is damaged: the offsets of %q do not match its shape", name)
 		}
 		needed = max(needed, base+int64(end))
 		f.Tensors[name] = Entry{t.DType, shape, io.NewSectionReader(f.file, base+int64(begin), int64(end-begin))}
@@ -131,10 +138,10 @@ func (e Entry) Read(out []float32, first int) error {
 	if e.DType != F32 {
 		raw = make([]byte, size*len(out))
 	}
-	if len(raw) == 0 {
-		return nil
+	if count := int(e.Bytes.Size()) / size; first < 0 || first > count-len(out) {
+		return fmt.Errorf("a tensor of %d elements has no elements %d to %d", count, first, first+len(out))
 	}
-	if _, err := e.Bytes.ReadAt(raw, int64(first*size)); err != nil {
+	if n, err := e.Bytes.ReadAt(raw, int64(first*size)); n < len(raw) {
 		return err
 	}
 	return Decode(out, raw, e.DType)
@@ -149,6 +156,22 @@ func Decode(out []float32, raw []byte, dtype DType) error {
 	case F16:
 		for i := range out {
 			out[i] = float16.Frombits(le.Uint16(raw[2*i:])).Float32()
+		}
+	case BF16: // the upper half of a float32
+		for i := range out {
+			out[i] = math.Float32frombits(uint32(le.Uint16(raw[2*i:])) << 16)
+		}
+	case F64:
+		for i := range out {
+			out[i] = float32(math.Float64frombits(le.Uint64(raw[8*i:])))
+		}
+	case U8:
+		for i := range out {
+			out[i] = float32(raw[i])
+		}
+	case I32:
+		for i := range out {
+			out[i] = float32(int32(le.Uint32(raw[4*i:])))
 		}
 	case I64:
 		for i := range out {
