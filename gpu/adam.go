@@ -60,7 +60,7 @@ func (a Adam) Step(loss *Tensor) (applied, norm *Tensor) {
 			a.Second.packs[i].updated("second"), a.Average.packs[i].updated("average"),
 		}})
 	}
-	return verdict.Slice(0, 0, 1), step("sqrt(%s)", squared).Scale(unscale)
+	return verdict.Slice(0, 0, 1), squared.Sqrt().Scale(unscale)
 }
 
 func (a Adam) check() error {

@@ -1,6 +1,7 @@
 package gpu
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
@@ -65,13 +66,16 @@ func roundUp(a, b int) int { return ceilDiv(a, b) * b }
 
 // Fit calls build with a batch size, and while that fails with [ErrTooLarge],
 // releases the arena and tries again with half. It returns the size that fitted.
-func (a *Arena) Fit(batch int, build func(batch int) error) (int, error) {
+func (a *Arena) Fit(ctx context.Context, batch int, build func(batch int) error) (int, error) {
 	for {
 		err := build(batch)
 		if batch == 1 || !errors.Is(err, ErrTooLarge) {
 			return batch, err
 		}
 		a.Release()
+		if err := a.engine.Wait(ctx); err != nil { // memory comes back once the device is idle
+			return batch, err
+		}
 		batch = ceilDiv(batch, 2)
 	}
 }

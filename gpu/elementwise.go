@@ -90,6 +90,9 @@ func (x *Tensor) Exp() *Tensor { return x.function("exponential") }
 // Log is ln x.
 func (x *Tensor) Log() *Tensor { return x.function("logarithm") }
 
+// Sqrt is √x, for x ≥ 0.
+func (x *Tensor) Sqrt() *Tensor { return x.function("root") }
+
 // Pow is xᵖ, for x > 0.
 func (x *Tensor) Pow(p float64) *Tensor { return x.function("power", p) }
 

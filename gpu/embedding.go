@@ -18,7 +18,7 @@ func (x *Tensor) Lookup(ids *Tensor) *Tensor {
 
 	// As a product, the gradient is summed in a fixed order with no atomics.
 	return y.derive("lookup", edge{from: x, gradient: func(gy *Tensor) *Tensor {
-		return contractRows(ids.OneHot(x.Dim(0)), gy)
+		return g.contractRows(ids.OneHot(x.Dim(0)).factor(), gy.factor())
 	}})
 }
 

@@ -16,9 +16,9 @@ func (x *Tensor) MatMul(w *Tensor) *Tensor {
 	if x.Dim(-1) != w.Dim(0) {
 		return g.Fail(fmt.Errorf("matmul %v·%v: inner sizes %d and %d differ", x, w, x.Dim(-1), w.Dim(0)))
 	}
-	flat := func(t *Tensor) *Tensor { return t.Reshape(-1, t.Dim(-1)) }
+	flat := func(t *Tensor) factor { return t.Reshape(-1, t.Dim(-1)).factor() }
 	y := g.valuesOnly(func() *Tensor {
-		return multiply(flat(x), w, maxChunk).Reshape(x.shape.with(len(x.shape)-1, w.Dim(1))...)
+		return g.multiply(flat(x), w.T().factor(), maxChunk).Reshape(x.shape.with(len(x.shape)-1, w.Dim(1))...)
 	})
 	return y.derive("matmul",
 		edge{
@@ -28,9 +28,9 @@ func (x *Tensor) MatMul(w *Tensor) *Tensor {
 		},
 		edge{from: w, gradient: func(gy *Tensor) *Tensor {
 			if w.columnMajor() { // lay the gradient out as the weight is
-				return contractRows(flat(gy), flat(x)).T()
+				return g.contractRows(flat(gy), flat(x)).T()
 			}
-			return contractRows(flat(x), flat(gy))
+			return g.contractRows(flat(x), flat(gy))
 		}})
 }
 
@@ -38,27 +38,59 @@ func (x *Tensor) MatMul(w *Tensor) *Tensor {
 // inside the loop budget.
 const maxChunk = 1 << 14
 
-// contractRows is aᵀ·b, the form of a weight's gradient: a long sum with a small
-// result. On a GPU the sum is cut until there are workgroups to fill the device.
-func contractRows(a, b *Tensor) *Tensor {
-	chunk := maxChunk
-	if a.graph.schedule == Tiled {
-		parts := max(busyWorkgroups/(ceilDiv(a.Dim(1), 128)*ceilDiv(b.Dim(1), 128)), 1)
-		chunk = min(max(roundUp(ceilDiv(a.Dim(0), parts), 16), 256), maxChunk)
-	}
-	return multiply(a.T(), b, chunk)
+// A factor is an operand of a product: a matrix [outer,depth], summed along depth.
+type factor struct {
+	operand
+	patches      *shaders.Patches // if set, the matrix is patches of the operand
+	outer, depth int
+	alongDepth   bool // the operand's columns, and so its quads, run along depth
 }
 
-// multiply emits a[M,K]·b[K,N], summed in runs of chunk terms.
-func multiply(a, b *Tensor, chunk int) *Tensor {
-	g := a.graph
-	if g.err != nil {
-		return a
+// factor presents a matrix so that its quads are contiguous.
+func (x *Tensor) factor() factor {
+	f := factor{operand: x.as(""), outer: x.Dim(0), depth: x.Dim(1), alongDepth: true}
+	if x.columnMajor() {
+		f.view, f.alongDepth = x.permuted([]int{1, 0}), false
 	}
-	p := shaders.Product{M: a.Dim(0), K: a.Dim(1), N: b.Dim(1), Chunk: min(chunk, a.Dim(1))}
+	return f
+}
+
+func (f factor) transposed() factor {
+	f.outer, f.depth, f.alongDepth = f.depth, f.outer, !f.alongDepth
+	return f
+}
+
+// named describes the factor to a shader.
+func (f factor) named(name string) (shaders.Factor, operand) {
+	described := shaders.Factor{Name: name, AlongK: f.alongDepth}
+	if f.name = name; f.patches != nil {
+		patches := *f.patches
+		patches.Name, f.name = name, name+"_pixels"
+		described.Patches = &patches
+	}
+	return described, f.operand
+}
+
+// contractRows is aᵀ·b, the form of a weight's gradient: a long sum with a small
+// result. On a GPU the sum is cut until there are workgroups to fill the device.
+func (g *Graph) contractRows(a, b factor) *Tensor {
+	chunk := maxChunk
+	if g.schedule == Tiled {
+		parts := max(busyWorkgroups/(ceilDiv(a.depth, 128)*ceilDiv(b.depth, 128)), 1)
+		chunk = min(max(roundUp(ceilDiv(a.outer, parts), 16), 256), maxChunk)
+	}
+	return g.multiply(a.transposed(), b.transposed(), chunk)
+}
+
+// multiply emits a·bᵀ, summed in runs of chunk terms.
+func (g *Graph) multiply(a, b factor, chunk int) *Tensor {
+	if g.err != nil {
+		return g.Scalar(0)
+	}
+	p := shaders.Product{M: a.outer, K: a.depth, N: b.outer, Chunk: min(chunk, a.depth)}
 	var left, right operand
-	p.A, left = a.factor("a")
-	p.B, right = b.T().factor("b")
+	p.A, left = a.named("a")
+	p.B, right = b.named("b")
 	body, err := g.schedule.product(p)
 	if err != nil {
 		return g.Fail(err)
@@ -71,14 +103,6 @@ func multiply(a, b *Tensor, chunk int) *Tensor {
 		return parts
 	}
 	return parts.sumAxes(0, 1).Reshape(p.M, p.N)
-}
-
-// factor presents x [·,K] to a product so that its quads are contiguous.
-func (x *Tensor) factor(name string) (shaders.Factor, operand) {
-	if x.columnMajor() {
-		return shaders.Factor{Name: name}, x.T().as(name)
-	}
-	return shaders.Factor{Name: name, AlongK: true}, x.as(name)
 }
 
 func (x *Tensor) columnMajor() bool {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/remeanflow/remeanflow/gpu/device"
+	"github.com/remeanflow/remeanflow/shaders"
 )
 
 // A Plan is a compiled graph: a fixed series of dispatches, cut into short
@@ -76,6 +77,10 @@ func (e *Engine) newPlan(nodes, writes []*node, kept map[*value]*Array) (_ *Plan
 
 	room := 0.0
 	for _, k := range kernels {
+		if n := k.body.Iterations(); n > shaders.LoopBudget && e.device.Info().Kind == device.Software {
+			return nil, fmt.Errorf("%s would loop %d times in one invocation, and a software driver may stop at %d",
+				k.body.Name(), n, shaders.LoopBudget)
+		}
 		bound, err := k.bind(region)
 		if err != nil {
 			return nil, err

@@ -10,6 +10,7 @@ import (
 
 	"github.com/remeanflow/remeanflow/gpu"
 	"github.com/remeanflow/remeanflow/gpu/check"
+	"github.com/remeanflow/remeanflow/gpu/device"
 	"github.com/remeanflow/remeanflow/gpu/gputest"
 )
 
@@ -64,10 +65,10 @@ func TestKernelCounts(t *testing.T) {
 		}, []string{"sum_rows"}},
 		{"a norm's tangent shares its kernel", func(x, w *gpu.Tensor) *gpu.Tensor {
 			return x.WithTangent(w).LayerNorm(1e-6).Tangent().MatMul(w)
-		}, []string{"layer_norm", product}},
+		}, []string{"norm", product}},
 		{"an unused tangent costs nothing", func(x, w *gpu.Tensor) *gpu.Tensor {
 			return x.WithTangent(w.MatMul(w)).LayerNorm(1e-6).MatMul(w)
-		}, []string{"layer_norm", product}},
+		}, []string{"norm", product}},
 		{"a weight's gradient needs no transposing", func(x, w *gpu.Tensor) *gpu.Tensor {
 			return x.Graph().Gradients(x.MatMul(w.T()), w)[0]
 		}, []string{product}},
@@ -171,7 +172,7 @@ func TestTooLargeIsRecognisable(t *testing.T) {
 	e, a := gputest.Engine(t), gputest.Arena(t)
 	cols := e.Device().Limits().BindingBytes / 4 / 100
 	var tried []int
-	_, err := a.Fit(400, func(batch int) error {
+	_, err := a.Fit(t.Context(), 400, func(batch int) error {
 		tried = append(tried, batch)
 		if batch < 200 {
 			return nil
@@ -211,5 +212,31 @@ func TestBuildingErrors(t *testing.T) {
 		g.Gradients(y, x)
 		_, err = a.Compile(t.Context(), g)
 		assert.ErrorContains(t, err, want)
+	}
+}
+
+func attentionStep(a *gpu.Arena, tokens int) *gpu.Graph {
+	g := a.Engine().NewGraph()
+	qkv, out := a.Floats(1, tokens, 3, 2, 8), a.Floats(1, tokens, 2, 8)
+	x := g.Read(qkv).WithTangent(g.Read(qkv))
+	y := x.Attention()
+	g.Write(out, y.Tangent())
+	g.Write(a.Floats(qkv.Shape()...), g.Gradients(y.Mul(y), x)[0])
+	return g
+}
+
+func TestAttentionMemoryIsLinear(t *testing.T) {
+	a := gputest.Arena(t)
+	short, long := compile(t, a, attentionStep(a, 256)), compile(t, a, attentionStep(a, 4096))
+	assert.Equal(t, 16*short.ScratchBytes(), long.ScratchBytes())
+}
+
+func TestLoopsPastTheBudgetAreRefused(t *testing.T) {
+	a := gputest.Arena(t)
+	_, err := a.Compile(t.Context(), attentionStep(a, 70_000))
+	if a.Engine().Device().Info().Kind == device.Software {
+		assert.ErrorContains(t, err, "attention would loop 70001 times")
+	} else {
+		assert.NoError(t, err)
 	}
 }

@@ -2,6 +2,7 @@ package gpu
 
 import (
 	"fmt"
+	"math"
 
 	"github.com/remeanflow/remeanflow/internal/random"
 	"github.com/remeanflow/remeanflow/shaders"
@@ -16,4 +17,16 @@ func Normal(keys *Tensor, purpose uint32, cols int) *Tensor {
 	}
 	body := shaders.Random{Quads: shaders.Quads{Rows: keys.Dim(0), Cols: cols}, Purpose: purpose, Rotations: random.Rotations()}
 	return keys.graph.kernel(Shape{body.Rows, cols}, body, keys.as("keys"))
+}
+
+// Dropout zeroes a share of the elements of x [B,…], and scales the rest to keep
+// the mean. keys and purpose are as for [Normal]. A value and its tangent share
+// one mask.
+func (x *Tensor) Dropout(share float64, keys *Tensor, purpose uint32) *Tensor {
+	if share == 0 {
+		return x
+	}
+	draws := Normal(keys, purpose, x.shape.Len()/x.Dim(0))
+	quantile := x.graph.Scalar(math.Sqrt2 * math.Erfinv(2*share-1)).Broadcast(draws.shape...)
+	return x.Where(step("Quad(%s > %s)", draws, quantile).Reshape(x.shape...)).Scale(1 / (1 - share))
 }

@@ -46,15 +46,28 @@ func tiledProduct(p shaders.Product) (best shaders.MatMulTiled) {
 }
 
 // directProduct picks the tile with the least work on a software driver. The
-// costs of one step along K were fitted to timings of Mesa 22: 14 for each
-// row's load, 30 for each block of b, and 9 for each quad of multiply-adds.
+// costs, roughly in nanoseconds, were fitted to timings of Mesa 22.
 func directProduct(p shaders.Product) (best shaders.MatMulDirect) {
+	const (
+		sharedLoad = 56 // of a block that all invocations use
+		ownLoad    = 30 // of a block for each invocation
+		arithmetic = 37 // of one block of results, four terms deep
+		// Compiling one block of results, spread over a thousand runs. It keeps
+		// small products from paying seconds for a large tile.
+		compiling = 30_000
+	)
 	least := math.MaxInt
-	for _, rows := range []int{4, 8, 16} {
-		for blocks := 1; blocks <= 5; blocks++ {
-			p.TileM, p.TileN = rows, 32*blocks
-			if cost := roundUp(p.Workgroups(), runtime.NumCPU()) * (14*rows + 30*blocks + 9*rows*blocks); cost < least {
-				least, best = cost, shaders.MatMulDirect{Product: p}
+	for _, tall := range []bool{false, true} {
+		for shared := 1; shared <= 4; shared++ {
+			for own := 1; own <= 5; own++ {
+				if p.TileM, p.TileN = 4*shared, 32*own; tall {
+					p.TileM, p.TileN = p.TileN, p.TileM
+				}
+				steps := roundUp(p.Workgroups(), runtime.NumCPU()) * ceilDiv(p.Chunk, 4)
+				cost := steps*(sharedLoad*shared+ownLoad*own+arithmetic*shared*own) + compiling*shared*own
+				if cost < least {
+					least, best = cost, shaders.MatMulDirect{Product: p, Tall: tall}
+				}
 			}
 		}
 	}

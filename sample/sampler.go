@@ -51,7 +51,7 @@ func New(ctx context.Context, e *gpu.Engine, m *model.Model, o Options) (_ *Samp
 	if err := m.Upload(ctx, s.set); err != nil {
 		return nil, err
 	}
-	s.options.Batch, err = s.work.Fit(o.Batch, func(batch int) error { return s.compile(ctx, batch) })
+	s.options.Batch, err = s.work.Fit(ctx, o.Batch, func(batch int) error { return s.compile(ctx, batch) })
 	if err != nil {
 		return nil, err
 	}

@@ -32,9 +32,16 @@ type SumRows struct {
 	Sum
 }
 
-// LayerNorm normalises each row of x, with its tangent or gradient.
-type LayerNorm struct {
+// RowMax finds the largest of each row of x.
+type RowMax struct {
+	Quads
+	Length int
+}
+
+// Norm normalises each row of x, with its tangent or gradient.
+type Norm struct {
 	Teams
+	Centred  bool
 	Cols     int
 	Epsilon  float64
 	DualRows int  // rows of dx
@@ -59,12 +66,14 @@ func (Embedding) Name() string   { return "embedding" }
 func (Random) Name() string      { return "random" }
 func (SumColumns) Name() string  { return "sum_columns" }
 func (SumRows) Name() string     { return "sum_rows" }
-func (LayerNorm) Name() string   { return "layer_norm" }
+func (RowMax) Name() string      { return "row_max" }
+func (Norm) Name() string        { return "norm" }
 func (AdamBegin) Name() string   { return "adam_begin" }
 func (Adam) Name() string        { return "adam" }
 
 func (s SumColumns) Iterations() int { return s.Chunk + 1 }
 func (s SumRows) Iterations() int    { return s.pass(s.Chunk) }
-func (n LayerNorm) Iterations() int  { return 3 * n.pass(n.Cols) }
+func (m RowMax) Iterations() int     { return ceilDiv(m.Length, 4) + 1 }
+func (n Norm) Iterations() int       { return 3 * n.pass(n.Cols) }
 func (AdamBegin) Iterations() int    { return 0 }
 func (AdamBegin) Workgroups() int    { return 1 }

@@ -18,6 +18,12 @@ fn power(x: Dual, p: f32) -> Dual {
     return chain(x, y, p * y / x.value);
 }
 
+// The slope at zero is taken as zero, so that a norm of zeros has a derivative.
+fn root(x: Dual) -> Dual {
+    let r = sqrt(x.value);
+    return chain(x, r, select(Quad(), 0.5 / r, r > Quad()));
+}
+
 fn inverse_root(x: Dual) -> Dual {
     let r = inverseSqrt(x.value);
     return chain(x, r, -0.5 * r * r * r);

@@ -1,6 +1,9 @@
 package shaders
 
-import "fmt"
+import (
+	"fmt"
+	"image"
+)
 
 // Product is what all schedules of c[M,N] = a[M,K]·b[K,N] share.
 type Product struct {
@@ -16,6 +19,19 @@ type Factor struct {
 	// AlongK means that the operand's columns are the summed axis: it is
 	// a[M,K] or bᵀ[N,K]. Otherwise it is aᵀ[K,M] or b[K,N].
 	AlongK bool
+	// Patches, if set, builds the operand from the one named NAME_pixels.
+	Patches *Patches
+}
+
+// Patches is the geometry of a convolution's operand; see patches.wgsl.
+type Patches struct {
+	Name       string
+	In, Out    image.Point // sizes of the image that is read, and of the result
+	Taps       image.Point
+	Padding    image.Point // at the top left
+	Stride     int
+	Channels   int
+	Transposed bool // it leads from a convolution's result back to its input
 }
 
 func (p Product) String() string { return fmt.Sprintf("depth %d, tile %d×%d", p.K, p.TileM, p.TileN) }
@@ -46,9 +62,13 @@ func (p MatMulTiled) Threads() int { return p.TileM * p.TileN / (16 * p.Span * p
 // Fetches is the number of blocks that an invocation stages for each slab.
 func (p MatMulTiled) Fetches() int { return ceilDiv(p.TileM+p.TileN, p.Threads()) }
 
-// MatMulDirect is the schedule for software drivers. TileM is a multiple of 4,
-// and TileN of 32.
-type MatMulDirect struct{ Product }
+// MatMulDirect is the schedule for software drivers.
+type MatMulDirect struct {
+	Product
+	// Tall lines the invocations up along the rows, not the columns. That side
+	// of the tile is a multiple of 32, and the other of 4.
+	Tall bool
+}
 
 func (MatMulDirect) Name() string      { return "matmul_direct" }
 func (p MatMulDirect) Iterations() int { return ceilDiv(p.Chunk, 4) + p.TileM + 2 }
@@ -57,10 +77,15 @@ func (p MatMulDirect) Iterations() int { return ceilDiv(p.Chunk, 4) + p.TileM + 
 func (p MatMulDirect) Overruns() bool { return p.K%4 != 0 }
 
 // BlocksM is the height of an invocation's share, in blocks of 4×4.
-func (p MatMulDirect) BlocksM() int { return p.TileM / 4 }
+func (p MatMulDirect) BlocksM() int {
+	if p.Tall {
+		return p.TileM / 32
+	}
+	return p.TileM / 4
+}
 
 // BlocksN is the width of an invocation's share, in blocks of 4×4.
-func (p MatMulDirect) BlocksN() int { return p.TileN / 32 }
+func (p MatMulDirect) BlocksN() int { return p.TileM * p.TileN / (8 * 16 * p.BlocksM()) }
 
 // MatMulTextbook is the yardstick of the benchmarks, with tiles of 64 × 64.
 type MatMulTextbook struct{ Product }

@@ -36,7 +36,8 @@ fn tile_of(workgroup: vec3<u32>) -> Tile {
     let first = part % PARTS * CHUNK;
     return Tile(i / TILES_N % TILES_M * TILE_M, i % TILES_N * TILE_N, part, first, min(first + CHUNK, K));
 }
-{{range .Factors}}
+{{range .Factors}}{{with .Patches}}
+{{template "patches.wgsl" .}}{{end}}
 // block_{{.Name}} is four quad loads along the operand's contiguous axis.
 fn block_{{.Name}}(i: u32, k: u32) -> Block {
 {{- $name := .Name}}

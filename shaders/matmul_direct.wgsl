@@ -4,11 +4,12 @@
 // so is a load whose address differs between invocations. So there is no
 // workgroup memory: a workgroup is one vector, whose invocations all work on the
 // same TILE_M rows, which makes each load of a a scalar broadcast. They share
-// out the columns, and each load of b serves all the rows.
+// out the columns, and each load of b serves all the rows. A result too narrow
+// to keep eight invocations busy gets a tall tile, with the roles exchanged.
 
 {{template "matmul.wgsl" .}}
-const LANES = 8u;
-const BLOCKS_N = {{.BlocksN}}u; // for each invocation
+const ROWS = {{mul .BlocksM 4}}u; // for each invocation
+const COLS = {{mul .BlocksN 4}}u;
 
 fn add_product(c: Block, a: Block, b: Block) -> Block {
     return add_outer(add_outer(add_outer(add_outer(c, a[0], b[0]), a[1], b[1]), a[2], b[2]), a[3], b[3]);
@@ -19,7 +20,8 @@ fn moved_up(c: Block, below: Block) -> Block { return Block(c[1], c[2], c[3], be
 @compute @workgroup_size(8)
 fn main(@builtin(workgroup_id) workgroup: vec3<u32>, @builtin(local_invocation_index) local: u32) {
     let tile = tile_of(workgroup);
-    let col = tile.col + local * BLOCKS_N * 4u;
+    let top = tile.row{{if .Tall}} + local * ROWS{{end}};
+    let col = tile.col{{if not .Tall}} + local * COLS{{end}};
 {{range $i := .BlocksM}}{{range $j := $.BlocksN}}
     var c{{$i}}_{{$j}} = Block();
 {{- end}}{{end}}
@@ -29,7 +31,7 @@ fn main(@builtin(workgroup_id) workgroup: vec3<u32>, @builtin(local_invocation_i
         let b{{.}} = block_b(col + {{mul . 4}}u, k);
 {{- end}}
 {{- range $i := .BlocksM}}
-        let a{{$i}} = block_a(tile.row + {{mul $i 4}}u, k);
+        let a{{$i}} = block_a(top + {{mul $i 4}}u, k);
     {{- range $j := $.BlocksN}}
         c{{$i}}_{{$j}} = add_product(c{{$i}}_{{$j}}, a{{$i}}, b{{$j}});
     {{- end}}
@@ -38,7 +40,7 @@ fn main(@builtin(workgroup_id) workgroup: vec3<u32>, @builtin(local_invocation_i
 
     // Unrolled over all the rows, the tail takes seconds to compile, and so does
     // an array indexed at run time. Instead the rows move up past one copy.
-    for (var row = tile.row; row < min(tile.row + TILE_M, M); row++) {
+    for (var row = top; row < min(top + ROWS, M); row++) {
 {{- range $j := .BlocksN}}
         finish_quad(tile, row, col + {{mul $j 4}}u, c0_{{$j}}[0]);
     {{- range $i := $.BlocksM}}

@@ -16,7 +16,6 @@ package shaders
 
 import (
 	"embed"
-	"fmt"
 	"strconv"
 	"strings"
 	"text/template"
@@ -70,9 +69,6 @@ var templates = template.Must(template.New("").Funcs(template.FuncMap{
 
 // Source returns the kernel's WGSL.
 func (k Kernel) Source() (string, error) {
-	if n := k.Body.Iterations(); n > LoopBudget {
-		return "", fmt.Errorf("%s would loop %d times in one invocation; the limit is %d", k.Body.Name(), n, LoopBudget)
-	}
 	var source strings.Builder
 	if err := templates.ExecuteTemplate(&source, "kernel.wgsl", k); err != nil {
 		return "", err

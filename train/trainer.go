@@ -62,7 +62,7 @@ func New(ctx context.Context, e *gpu.Engine, m *model.Model, source Source, s Se
 	if t.update, err = t.state.Compile(ctx, t.updateGraph()); err != nil {
 		return nil, err
 	}
-	t.microBatch, err = t.work.Fit(min(cmp.Or(s.MicroBatch, s.Batch), s.Batch), func(size int) error { return t.compile(ctx, size) })
+	t.microBatch, err = t.work.Fit(ctx, min(cmp.Or(s.MicroBatch, s.Batch), s.Batch), func(size int) error { return t.compile(ctx, size) })
 	if err != nil {
 		return nil, err
 	}

@@ -222,7 +222,7 @@ func TestDoctor(t *testing.T) {
 
 func TestBench(t *testing.T) {
 	var report struct{ Results []bench.Result }
-	require.NoError(t, json.Unmarshal([]byte(succeed(t, "bench --json --only 512×512")), &report))
+	require.NoError(t, json.Unmarshal([]byte(succeed(t, "bench --json --only matmul")), &report))
 	require.Len(t, report.Results, 3)
 	for _, r := range report.Results {
 		assert.InEpsilon(t, 2*512*512*512/1e9, r.GFLOPs*r.Seconds, 1e-9)

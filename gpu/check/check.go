@@ -20,10 +20,10 @@ type Case struct {
 // Cases lists every check.
 func Cases() []Case {
 	var cases []Case
-	for _, op := range slices.Concat(elementwiseOps(), viewOps(), sumOps(), productOps(), layerOps()) {
+	for _, op := range slices.Concat(elementwiseOps(), viewOps(), sumOps(), productOps(), layerOps(), imageOps(), attentionOps()) {
 		cases = append(cases, Case{op.name, op.run})
 	}
-	return append(cases, Case{"random numbers", checkRandom}, Case{"adam", checkAdam})
+	return append(cases, Case{"random numbers", checkRandom}, Case{"dropout", checkDropout}, Case{"adam", checkAdam})
 }
 
 // Run runs the check with the engine's schedule. It returns the largest error

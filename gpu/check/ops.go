@@ -38,6 +38,7 @@ func elementwiseOps() []op {
 		unary("silu, where exp overflows", batch(8, 16).with(times(100)), (*gpu.Tensor).SiLU, silu),
 		unary("gelu", ragged, (*gpu.Tensor).GELU, gelu),
 		unary("gelu, where tanh overflows", batch(8, 16).with(times(30)), (*gpu.Tensor).GELU, gelu),
+		unary("sqrt", ragged.with(positive), (*gpu.Tensor).Sqrt, math.Sqrt),
 		unary("pow", ragged.with(positive),
 			func(x *gpu.Tensor) *gpu.Tensor { return x.Pow(-0.75) },
 			func(x float64) float64 { return math.Pow(x, -0.75) }),
@@ -151,6 +152,17 @@ func layerOps() []op {
 		norm("layer norm, wide", batch(5, 1152)),
 		norm("layer norm of rows longer than 65,535", batch(3, 140_002)),
 		norm("layer norm with a large mean", batch(4, 64).with(func(x float64) float64 { return x + 20 })),
+		{"unit norm", []input{batch(7, 3, 37)}, 37,
+			func(x tensors) *gpu.Tensor { return x[0].UnitNorm(0.1) },
+			func(x []tensor) tensor {
+				return x[0].zip(x[0].mul(x[0]).sum(2), func(x, squares float64) float64 { return x / (0.1 + math.Sqrt(squares/37)) })
+			}},
+		{"group norm", []input{batch(3, 5, 7, 12)}, 5 * 7 * 3,
+			func(x tensors) *gpu.Tensor { return x[0].GroupNorm(4, epsilon) },
+			func(x []tensor) tensor {
+				groups := x[0].reshape(3, 35, 4, 3).permute(0, 2, 1, 3).reshape(3, 4, 105)
+				return groups.layerNorm(epsilon).reshape(3, 4, 35, 3).permute(0, 2, 1, 3).reshape(3, 5, 7, 12)
+			}},
 		{"lookup with repeated ids", []input{weight(11, 13)}, len(ids),
 			func(x tensors) *gpu.Tensor { return x[0].Lookup(x[0].Graph().Table(ids)) },
 			func(x []tensor) tensor {

@@ -37,6 +37,31 @@ func checkRandom(ctx context.Context, a *gpu.Arena, t *tally) error {
 	return err
 }
 
+// checkDropout holds the mask to its share, and to being the same for the value,
+// the tangent and the gradient.
+func checkDropout(ctx context.Context, a *gpu.Arena, t *tally) error {
+	const n, share = 40_001, 0.25
+	g := a.Engine().NewGraph()
+	ones := g.Scalar(1).Broadcast(1, n)
+	x := ones.WithTangent(ones)
+	y := x.Dropout(share, g.Read(a.Words(1, 4)), 7)
+	got, err := Evaluate(ctx, a, y, y.Tangent(), g.Gradients(y, x)[0])
+	if err != nil {
+		return err
+	}
+	want, dropped := make([]float64, n), 0.0
+	for i, v := range got[0] {
+		if want[i] = 1 / (1 - share); v == 0 {
+			want[i], dropped = 0, dropped+1
+		}
+	}
+	for i, what := range []string{"the value", "the tangent", "the gradient"} {
+		t.compare(what, got[i], want, tolerance(1))
+	}
+	t.within("the share dropped", math.Abs(dropped/n-share), 4*math.Sqrt(share*(1-share)/n))
+	return nil
+}
+
 // checkAdam runs good steps, clipped and not, among steps that must be skipped.
 func checkAdam(ctx context.Context, a *gpu.Arena, t *tally) error {
 	const n, rate, decay = 1003, 0.01, 0.75

@@ -47,6 +47,9 @@ func (d *Device) NewBuffer(size int) (*Buffer, error) {
 	}
 	b := &Buffer{device: d, size: size}
 	err := d.locked(func() (err error) {
+		if Footprint(size) > d.budget-d.allocated {
+			return ErrOutOfMemory
+		}
 		b.raw, err = d.device.CreateBuffer(&wgpu.BufferDescriptor{
 			Size:  uint64(size),
 			Usage: wgpu.BufferUsageStorage | wgpu.BufferUsageCopySrc | wgpu.BufferUsageCopyDst,

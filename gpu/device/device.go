@@ -51,6 +51,7 @@ type Device struct {
 	completed counter
 	unflushed int // bytes written since the last submission
 	allocated int // bytes in live buffers
+	budget    int
 }
 
 // Open opens an adapter. The selector is one of:
@@ -82,7 +83,7 @@ func Open(selector string) (*Device, error) {
 	return &Device{
 		info: set.infos[n], limits: limits,
 		adapters: set, device: dev, queue: dev.GetQueue(),
-		pipelines: map[string]*pipeline{}, completed: newCounter(),
+		pipelines: map[string]*pipeline{}, completed: newCounter(), budget: defaultBudget(set.infos[n].Kind),
 	}, nil
 }
 

@@ -12,7 +12,7 @@ import (
 )
 
 // maxBytes bounds an array, which is held in memory.
-const maxBytes = 4 << 30
+const maxBytes = 1 << 30
 
 const unsignedByte = 0x08
 

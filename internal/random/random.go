@@ -23,6 +23,8 @@ const (
 	LabelDrop                  // whether a training row loses its label
 	Shuffle                    // the order of an epoch
 	Weights                    // initial weights
+	Latents                    // where a latent is drawn around its mean
+	Dropout                    // the mask of layer i is Dropout + i·256
 )
 
 // A Key names the stream of one sample.

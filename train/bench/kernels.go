@@ -17,7 +17,8 @@ func kernelGroups() []Group {
 	layer := product{256, 1152, 4608, true} // the first layer of a SiT-XL/2 MLP, for one image
 	return []Group{
 		{"matmul 512×512×512", []preparer{square.on(gpu.Textbook), square.on(gpu.Tiled), square.on(gpu.Direct)}},
-		{"matmul 256×1152×4608", []preparer{layer.prepare}},
+		{"linear layer 256×1152×4608", []preparer{layer.prepare}},
+		{"conv 3×3, beside 512×512×512", []preparer{square.prepare, conv{4, 32, 64}.prepare, conv{1, 64, 192}.prepare, conv{16, 28, 12}.prepare}},
 		{"elementwise", []preparer{fusedTail}},
 	}
 }
@@ -42,6 +43,28 @@ func (p product) prepare(ctx context.Context, e *gpu.Engine) (workload, error) {
 	return verified(ctx, a, load, check.Given(a, g, x, p.m, p.k).MatMul(right), func(i int) (sum float64) {
 		for k := range p.k {
 			sum += float64(x[i/p.n*p.k+k]) * float64(at(k, i%p.n))
+		}
+		return sum
+	})
+}
+
+type conv struct{ images, side, channels int }
+
+func (c conv) prepare(ctx context.Context, e *gpu.Engine) (workload, error) {
+	a, g, n := e.NewArena(), e.NewGraph(), c.channels
+	shape := gpu.Shape{c.images, c.side, c.side, n}
+	x, w := noise(shape.Len()), noise(9*n*n)
+	y := check.Given(a, g, x, shape...).Conv(check.Given(a, g, w, n, 3, 3, n), gpu.Same(3))
+	return verified(ctx, a, workload{name: shape.String(), flops: g.FLOPs()}, y, func(i int) (sum float64) {
+		pixel := i / n
+		for tap := range 9 {
+			dy, dx := tap/3-1, tap%3-1
+			if row, col := pixel/c.side%c.side+dy, pixel%c.side+dx; min(row, col) < 0 || max(row, col) >= c.side {
+				continue
+			}
+			for k := range n {
+				sum += float64(x[(pixel+dy*c.side+dx)*n+k]) * float64(w[(i%n*9+tap)*n+k])
+			}
 		}
 		return sum
 	})

@@ -1,0 +1,28 @@
+{{- /*
+A convolution's operand: the matrix with a row for each output pixel and a column
+for each (tap, channel), read straight from the image. It is never stored.
+
+Edges: 4 divides the channels, so a quad lies within one tap. Taps outside the
+image load as zero: an index below zero wraps around, and fails the same test.
+*/ -}}
+fn load_{{.Name}}(row: u32, col: u32) -> Quad {
+    let out_size = vec2({{.Out.X}}u, {{.Out.Y}}u);
+    let in_size = vec2({{.In.X}}u, {{.In.Y}}u);
+    let stride = vec2({{.Stride}}u);
+    let padding = vec2({{.Padding.X}}u, {{.Padding.Y}}u);
+
+    let image = row / (out_size.x * out_size.y);
+    let pixel = vec2(row, row / out_size.x) % out_size;
+    let tap = vec2(col / {{.Channels}}u % {{.Taps.X}}u, col / {{mul .Channels .Taps.X}}u);
+{{- if .Transposed}}
+    // The gradient's direction: which pixel's tap landed on this one, if any did?
+    let spread = pixel + padding - tap;
+    let at = spread / stride;
+    let found = all(at < in_size) & all(at * stride == spread);
+{{- else}}
+    let at = pixel * stride + tap - padding;
+    let found = all(at < in_size);
+{{- end}}
+    let quad = load_{{.Name}}_pixels((image * in_size.y + at.y) * in_size.x + at.x, col % {{.Channels}}u);
+    return select(Quad(), quad, found);
+}
