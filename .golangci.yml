@@ -1,5 +1,8 @@
 version: "2"
 
+run:
+  build-tags: [full]
+
 linters:
   default: standard
   enable:

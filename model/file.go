@@ -24,8 +24,8 @@ const (
 	ExtraPrefix = "training/"
 )
 
-// ErrForeign means that a safetensors file does not describe a model.
-var ErrForeign = errors.New("it is a safetensors file, but not a remeanflow model")
+// ErrForeign means that a file is not in this project's format.
+var ErrForeign = errors.New("it is not a remeanflow model")
 
 type header struct {
 	Format       int             `json:"format"`
@@ -42,7 +42,7 @@ func (m *Model) Contents() (map[string]tensorfile.Tensor, map[string]string, err
 	}
 	h, err := json.Marshal(header{Format, m.Network.Family(), architecture, m.Description})
 	tensors := map[string]tensorfile.Tensor{}
-	for _, p := range m.params {
+	for _, p := range m.list {
 		tensors[p.Name] = tensorfile.Floats(p.Shape, func() ([]float32, error) { return m.fetch(p) })
 	}
 	return tensors, map[string]string{headerKey: string(h)}, err
@@ -61,8 +61,13 @@ func (m *Model) Save(path string) error {
 // fetched.
 func (m *Model) On(ctx context.Context, set *gpu.Set) *Model {
 	on := *m
-	on.fetch = func(p Param) ([]float32, error) { return set.Array(p.Name).Download(ctx) }
-	on.close = nil
+	on.fetch = func(p Param) ([]float32, error) {
+		if p.Fixed {
+			return m.fetch(p)
+		}
+		return set.Array(p.Name).Download(ctx)
+	}
+	on.close, on.fresh = nil, false
 	return &on
 }
 
@@ -70,7 +75,9 @@ func (m *Model) On(ctx context.Context, set *gpu.Set) *Model {
 // for its architecture. Most callers want load.Open, which knows them all.
 func Open(path string, families ...Network) (*Model, error) {
 	file, err := tensorfile.Open(path)
-	if err != nil {
+	if errors.Is(err, tensorfile.ErrForeign) {
+		return nil, fmt.Errorf("read %s: %w", path, ErrForeign)
+	} else if err != nil {
 		return nil, err
 	}
 	m, err := read(file, families)
@@ -78,8 +85,6 @@ func Open(path string, families ...Network) (*Model, error) {
 		file.Close()
 		return nil, fmt.Errorf("read %s: %w", path, err)
 	}
-	m.fetch = func(p Param) ([]float32, error) { return file.Floats(p.Name) }
-	m.close = file.Close
 	return m, nil
 }
 
@@ -120,30 +125,16 @@ func read(file *tensorfile.File, families []Network) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	found := map[string]gpu.Shape{}
-	for name, entry := range file.Tensors {
-		if !strings.HasPrefix(name, ExtraPrefix) {
-			found[name] = entry.Shape
-		}
-	}
-	return m, Match(m.params, found)
+	t := TensorsOf(file)
+	maps.DeleteFunc(t.Shapes, func(name string, _ gpu.Shape) bool { return strings.HasPrefix(name, ExtraPrefix) })
+	return m, m.Use(t)
 }
 
-// Match names the first tensor that is missing, misshapen or left over.
-func Match(params []Param, found map[string]gpu.Shape) error {
-	found = maps.Clone(found)
-	for _, p := range params {
-		shape, ok := found[p.Name]
-		if !ok {
-			return fmt.Errorf("the tensor %s is missing", p.Name)
-		}
-		if !slices.Equal(shape, p.Shape) {
-			return fmt.Errorf("the tensor %s is %v, and the network needs %v", p.Name, shape, p.Shape)
-		}
-		delete(found, p.Name)
+// TensorsOf presents an open safetensors file.
+func TensorsOf(file *tensorfile.File) Tensors {
+	t := Tensors{Shapes: map[string]gpu.Shape{}, Read: file.Floats, Close: file.Close}
+	for name, entry := range file.Tensors {
+		t.Shapes[name] = entry.Shape
 	}
-	if len(found) > 0 {
-		return fmt.Errorf("the tensor %q is not part of the network", slices.Min(slices.Collect(maps.Keys(found))))
-	}
-	return nil
+	return t
 }

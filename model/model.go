@@ -6,6 +6,7 @@
 package model
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -17,6 +18,7 @@ import (
 	"strings"
 
 	"github.com/remeanflow/remeanflow/gpu"
+	"github.com/remeanflow/remeanflow/internal/random"
 	"github.com/remeanflow/remeanflow/internal/settings"
 	"github.com/remeanflow/remeanflow/internal/tensorfile"
 )
@@ -29,6 +31,9 @@ type Network interface {
 	Check() error
 	// Velocity states the mathematics of u, in the shape of in.Z.
 	Velocity(w Weights, in Input) *gpu.Tensor
+	// Rate is a learning rate that suits Adam on this network, for fresh
+	// weights or for trained ones.
+	Rate(fresh bool) float64
 }
 
 // Input is what a network sees.
@@ -38,7 +43,16 @@ type Input struct {
 	R      *gpu.Tensor // [B,1]; nil for a teacher
 	Labels *gpu.Tensor // [B]; the number Classes is the null class
 
-	Classes int // 0 for a network without labels
+	Classes int         // 0 for a network without labels
+	Keys    *gpu.Tensor // random keys [B,4] in training, and otherwise nil
+}
+
+// Dropout drops a share of x in training. Each layer has its own number.
+func (in Input) Dropout(x *gpu.Tensor, share float64, layer int) *gpu.Tensor {
+	if in.Keys == nil {
+		return x
+	}
+	return x.Dropout(share, in.Keys, uint32(random.Dropout)+uint32(layer)<<8)
 }
 
 // A Description is all that a model file holds besides weights.
@@ -48,7 +62,11 @@ type Description struct {
 	Encoding Encoding `json:"encoding"`
 	Path     Path     `json:"path"`
 	Student  bool     `json:"student"`
-	Origin   Origin   `json:"origin,omitzero"`
+	// NullClass means that training has taught it the null class, for guidance.
+	NullClass bool `json:"null_class"`
+	// RefitError is the relative error of [Model.Refitted], if that changed it.
+	RefitError float64 `json:"refit_error,omitempty"`
+	Origin     Origin  `json:"origin,omitzero"`
 }
 
 // Origin says where trained weights came from.
@@ -59,35 +77,24 @@ type Origin struct {
 	Settings json.RawMessage `json:"settings"` // of the training
 }
 
-// A Model is a network with weights. They are fetched one at a time from
-// wherever they lie, so a model takes little host memory.
+// A Model is a network with weights.
 type Model struct {
 	Description
 	Network Network
-
-	params []Param
-	flops  float64
-	fetch  func(Param) ([]float32, error)
-	close  func()
+	Parameters
 }
 
 // New returns a model with fresh weights, drawn from the seed.
-func New(network Network, d Description, seed uint64) (*Model, error) {
-	if err := errors.Join(network.Check(), d.Geometry.check(), d.Encoding.check(), d.Path.check()); err != nil {
-		return nil, errors.New(strings.ReplaceAll(err.Error(), "\n", "; "))
+func New(network Network, d Description, seed uint64) (_ *Model, err error) {
+	if err := cmp.Or(network.Check(), d.Geometry.check(), d.Encoding.check(d.Geometry), d.Path.check()); err != nil {
+		return nil, errors.New(err.Error()) // it may describe a file, so it is not the caller's usage
 	}
 	m := &Model{Description: d, Network: network}
-	m.fetch = func(p Param) ([]float32, error) { return p.initial(seed), nil }
-
-	// A network asks for each weight where it uses it, so a dry run lists them.
-	g := gpu.NewGraph(gpu.Tiled)
-	zeros := func(shape ...int) *gpu.Tensor { return g.Scalar(0).Broadcast(shape...) }
-	m.Velocity(Weights{get: func(p Param) *gpu.Tensor {
-		m.params = append(m.params, p)
-		return zeros(p.Shape...)
-	}}, Input{Z: zeros(d.Geometry.Batch(1)...), T: zeros(1, 1), R: zeros(1, 1), Labels: zeros(1)})
-	m.flops = g.FLOPs()
-	return m, g.Err()
+	m.Parameters, err = Trace(seed, func(w Weights, g *gpu.Graph) {
+		zeros := g.Scalar(0).Broadcast
+		m.Velocity(w, Input{Z: zeros(d.Geometry.Batch(1)...), T: zeros(1, 1), R: zeros(1, 1), Labels: zeros(1)})
+	})
+	return m, err
 }
 
 // Velocity is the network's u. A teacher ignores in.R, and in.Classes is filled in.
@@ -97,81 +104,6 @@ func (m *Model) Velocity(w Weights, in Input) *gpu.Tensor {
 		in.R = nil
 	}
 	return m.Network.Velocity(w, in)
-}
-
-// NewStudent adds an input for r, whose weights are such that the student
-// equals m for every r. It reads m's weights, so keep m open.
-func (m *Model) NewStudent(seed uint64) (*Model, error) {
-	d := m.Description
-	d.Student = true
-	student, err := New(m.Network, d, seed)
-	if err != nil {
-		return nil, err
-	}
-	fresh := student.fetch
-	student.fetch = func(p Param) ([]float32, error) {
-		if slices.ContainsFunc(m.params, func(q Param) bool { return q.Name == p.Name }) {
-			return m.fetch(p)
-		}
-		return fresh(p)
-	}
-	return student, nil
-}
-
-// Close closes the file behind the weights, if there is one.
-func (m *Model) Close() {
-	if m.close != nil {
-		m.close()
-	}
-}
-
-// Params lists the weights in the order of use.
-func (m *Model) Params() []Param { return slices.Clone(m.params) }
-
-// Specs lists the weights' names and shapes, for a [gpu.Set].
-func (m *Model) Specs() []gpu.Spec {
-	specs := make([]gpu.Spec, len(m.params))
-	for i, p := range m.params {
-		specs[i] = p.Spec
-	}
-	return specs
-}
-
-// Size is the number of weights.
-func (m *Model) Size() (n int) {
-	for _, p := range m.params {
-		n += p.Shape.Len()
-	}
-	return n
-}
-
-// FLOPs is the cost of one evaluation for one image, at two for each multiply-add.
-func (m *Model) FLOPs() float64 { return m.flops }
-
-// Upload copies the weights into sets of the model's specs.
-func (m *Model) Upload(ctx context.Context, sets ...*gpu.Set) error {
-	return m.each(ctx, func(p Param, data []float32) (err error) {
-		for _, set := range sets {
-			err = errors.Join(err, set.Array(p.Name).Upload(data))
-		}
-		return err
-	})
-}
-
-func (m *Model) each(ctx context.Context, visit func(Param, []float32) error) error {
-	for _, p := range m.params {
-		if ctx.Err() != nil {
-			return context.Cause(ctx)
-		}
-		data, err := m.fetch(p)
-		if err != nil {
-			return err
-		}
-		if err := visit(p, data); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // Digest identifies the function that the model computes, whatever file it is in.
@@ -186,6 +118,17 @@ func (m *Model) Digest(ctx context.Context) (string, error) {
 	})
 	return hex.EncodeToString(hash.Sum(nil)[:8]), err
 }
+
+// Numbered names n classes by their numbers.
+func Numbered(n int) (classes []string) {
+	for i := range min(n, maxClasses) {
+		classes = append(classes, strconv.Itoa(i))
+	}
+	return classes
+}
+
+// maxClasses keeps a file that declares an absurd number from taking the memory.
+const maxClasses = 1 << 20
 
 // Class finds a class by its name, in any case, or by its number.
 func (d Description) Class(name string) (int, error) {

@@ -13,6 +13,10 @@ import (
 type Param struct {
 	gpu.Spec
 	Init Init
+	// Fixed weights are stored, and never trained.
+	Fixed bool
+	// Constrain, if set, is forced on the weight after each training step.
+	Constrain func(*gpu.Tensor) *gpu.Tensor
 }
 
 // An Init fills a fresh weight, given a stream of random numbers of its own.
@@ -28,12 +32,25 @@ func Normal(std float64) Init {
 	}
 }
 
-// FanIn draws uniformly from ±gain/√n, where n is the size of one output's row.
+// Uniform draws from between low and high.
+func Uniform(low, high float64) Init {
+	return func(data []float32, _ gpu.Shape, key random.Key) {
+		fill(data, key.Uniform, func(u float64) float64 { return low + (high-low)*u })
+	}
+}
+
+// FanIn draws uniformly from ±gain/√in, for a weight [out,in…].
 func FanIn(gain float64) Init {
 	return func(data []float32, shape gpu.Shape, key random.Key) {
 		bound := gain / math.Sqrt(float64(shape[1:].Len()))
-		fill(data, key.Uniform, func(u float64) float64 { return bound * (2*u - 1) })
+		Uniform(-bound, bound)(data, shape, key)
 	}
+}
+
+// Xavier draws uniformly from ±√(6/(in + out)), for a weight [out,in…].
+func Xavier(data []float32, shape gpu.Shape, key random.Key) {
+	bound := math.Sqrt(6 / float64(shape[0]+shape[1:].Len()))
+	Uniform(-bound, bound)(data, shape, key)
 }
 
 func fill(data []float32, block func(uint32) [4]float64, transform func(float64) float64) {
@@ -60,16 +77,6 @@ type Weights struct {
 	get    func(Param) *gpu.Tensor
 }
 
-// Trained takes weights from a set that changes between runs of the graph.
-func Trained(g *gpu.Graph, set *gpu.Set) Weights {
-	return Weights{get: func(p Param) *gpu.Tensor { return g.Read(set.Array(p.Name)) }}
-}
-
-// Frozen takes weights from a set that is filled and will not change.
-func Frozen(g *gpu.Graph, set *gpu.Set) Weights {
-	return Weights{get: func(p Param) *gpu.Tensor { return g.Frozen(set.Array(p.Name)) }}
-}
-
 // In narrows the names to one part of the network: w.In("blocks").At(3) puts
 // "blocks.3." before them.
 func (w Weights) In(name string) Weights { return Weights{w.prefix + name + ".", w.get} }
@@ -79,7 +86,17 @@ func (w Weights) At(i int) Weights { return w.In(strconv.Itoa(i)) }
 
 // Param is the weight of that name. Ask for each only once.
 func (w Weights) Param(name string, init Init, shape ...int) *gpu.Tensor {
-	return w.get(Param{Spec: gpu.Spec{Name: w.prefix + name, Shape: shape}, Init: init})
+	return w.Constrained(name, init, nil, shape...)
+}
+
+// Constrained is a weight that training passes through constrain after each step.
+func (w Weights) Constrained(name string, init Init, constrain func(*gpu.Tensor) *gpu.Tensor, shape ...int) *gpu.Tensor {
+	return w.get(Param{Spec: gpu.Spec{Name: w.prefix + name, Shape: shape}, Init: init, Constrain: constrain})
+}
+
+// Fixed is a weight that is never trained.
+func (w Weights) Fixed(name string, init Init, shape ...int) *gpu.Tensor {
+	return w.get(Param{Spec: gpu.Spec{Name: w.prefix + name, Shape: shape}, Init: init, Fixed: true})
 }
 
 // Project is x·weightᵀ, from x […,in] to […,out].

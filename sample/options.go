@@ -2,6 +2,7 @@ package sample
 
 import (
 	"cmp"
+	"fmt"
 
 	"github.com/remeanflow/remeanflow/internal/settings"
 	"github.com/remeanflow/remeanflow/model"
@@ -14,8 +15,8 @@ type Method struct {
 	Solver Solver `json:"solver" toml:"solver"`
 	// Steps defaults to 1 for MeanFlow, and otherwise 32.
 	Steps int `json:"steps" toml:"steps"`
-	// Guidance w replaces u by u₀ + w·(u − u₀), where u₀ is the model's velocity
-	// for the null class. The default, 1, is no guidance.
+	// Guidance w replaces u by u₀ + w·(u − u₀), where u₀ is the guide's velocity,
+	// or without one the model's for the null class. The default, 1, is no guidance.
 	Guidance float64 `json:"guidance" toml:"guidance"`
 }
 
@@ -30,6 +31,9 @@ func (m Method) Check() error {
 // Options configure a [Sampler].
 type Options struct {
 	Method
+	// Guide is a weaker model to guide away from. It gets the same label
+	// (autoguidance), unless it has no classes (classifier-free guidance).
+	Guide *model.Model
 	// Batch is the number of images on the device at once. It changes only the
 	// speed. The default depends on the model's cost, and a batch that does not
 	// fit is halved until it does.
@@ -53,10 +57,17 @@ func (o Options) Resolve(m *model.Model) (Options, error) {
 	switch {
 	case o.Solver == MeanFlow && !m.Student:
 		return o, settings.Errorf("the meanflow solver needs a student, and this model is a teacher; use heun or euler")
-	case o.Guidance != 1 && m.Student:
+	case o.Guidance == 1:
+		o.Guide = nil
+	case m.Student:
 		return o, settings.Errorf("this student was not trained with guidance")
-	case o.Guidance != 1 && len(m.Classes) == 0:
-		return o, settings.Errorf("guidance needs a model with classes")
+	case o.Guide == nil && (len(m.Classes) == 0 || !m.NullClass):
+		return o, settings.Errorf("this model has not learned a null class, so guidance needs a --guide model")
+	case o.Guide == nil:
+	case o.Guide.Geometry != m.Geometry || o.Guide.Encoding.Kind != m.Encoding.Kind:
+		return o, fmt.Errorf("the guide is for %s of %v, and the model for %s of %v", o.Guide.Encoding.Kind, o.Guide.Geometry, m.Encoding.Kind, m.Geometry)
+	case len(o.Guide.Classes) != 0 && len(o.Guide.Classes) != len(m.Classes):
+		return o, fmt.Errorf("the guide has %d classes, and the model has %d", len(o.Guide.Classes), len(m.Classes))
 	}
 	return o, nil
 }

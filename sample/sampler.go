@@ -6,6 +6,7 @@
 package sample
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,7 +26,7 @@ type Sampler struct {
 	stages  []stage
 
 	weights, work *gpu.Arena
-	set           *gpu.Set
+	set, guideSet *gpu.Set
 
 	keys, labels *gpu.Array // [B,4] and [B]
 	coefficients *gpu.Array // the current stage
@@ -45,11 +46,13 @@ func New(ctx context.Context, e *gpu.Engine, m *model.Model, o Options) (_ *Samp
 			s.Close()
 		}
 	}()
-	if s.set, err = s.weights.NewSet(m.Specs()); err != nil {
+	if s.set, err = m.Resident(ctx, s.weights); err != nil {
 		return nil, err
 	}
-	if err := m.Upload(ctx, s.set); err != nil {
-		return nil, err
+	if o.Guide != nil {
+		if s.guideSet, err = o.Guide.Resident(ctx, s.weights); err != nil {
+			return nil, err
+		}
 	}
 	s.options.Batch, err = s.work.Fit(ctx, o.Batch, func(batch int) error { return s.compile(ctx, batch) })
 	if err != nil {
@@ -60,17 +63,19 @@ func New(ctx context.Context, e *gpu.Engine, m *model.Model, o Options) (_ *Samp
 
 func (s *Sampler) compile(ctx context.Context, batch int) (err error) {
 	a, size := s.work, s.model.Geometry.Len()
-	s.keys, s.labels, s.coefficients = a.Words(batch, 4), a.Words(batch), a.Floats(4)
+	s.keys, s.labels, s.coefficients = a.Words(batch, 4), a.Words(batch), a.Floats(len(stage{}.coefficients()))
 	s.state, s.probe = a.Floats(batch, size), a.Floats(batch, size)
 	s.draw = map[random.Purpose]*gpu.Plan{}
 
 	g := a.Engine().NewGraph()
 	coefficient := func(i int) *gpu.Tensor { return g.Read(s.coefficients).Slice(0, i, 1) }
-	r, t, advance, lead := coefficient(0), coefficient(1), coefficient(2), coefficient(3)
-	k := s.velocity(g, model.Input{
-		Z: g.Read(s.probe).Reshape(s.model.Geometry.Batch(batch)...), Labels: g.Read(s.labels),
+	r, t, scale, carry, advance, lead := coefficient(0), coefficient(1), coefficient(2), coefficient(3), coefficient(4), coefficient(5)
+	z := g.Read(s.probe).Mul(scale)
+	u := s.velocity(g, model.Input{
+		Z: z.Reshape(s.model.Geometry.Batch(batch)...), Labels: g.Read(s.labels),
 		R: r.Broadcast(batch, 1), T: t.Broadcast(batch, 1),
-	}).Reshape(batch, size)
+	})
+	k := u.Reshape(batch, size).Mul(scale).Add(z.Mul(carry))
 	x := g.Read(s.state).Add(k.Mul(advance))
 	g.Write(s.state, x)
 	g.Write(s.probe, x.Add(k.Mul(lead)))
@@ -78,16 +83,24 @@ func (s *Sampler) compile(ctx context.Context, batch int) (err error) {
 	return err
 }
 
-// velocity is the model's, with classifier-free guidance if that is on.
+// velocity is the model's, with guidance if that is on.
 func (s *Sampler) velocity(g *gpu.Graph, in model.Input) *gpu.Tensor {
-	w := model.Frozen(g, s.set)
-	u := s.model.Velocity(w, in)
-	if s.options.Guidance == 1 {
+	m, o := s.model, s.options
+	u := m.Velocity(m.Frozen(g, s.set), in)
+	if o.Guidance == 1 {
 		return u
 	}
-	in.Labels = g.Scalar(float64(len(s.model.Classes))).Broadcast(in.Labels.Shape()...)
-	base := s.model.Velocity(w, in)
-	return base.Add(u.Sub(base).Scale(s.options.Guidance))
+	guide, set := o.Guide, s.guideSet
+	if guide == nil {
+		guide, set, in.Labels = m, s.set, g.Scalar(float64(len(m.Classes))).Broadcast(in.Labels.Shape()...)
+	} else if len(guide.Classes) == 0 {
+		in.Labels = g.Scalar(0).Broadcast(in.Labels.Shape()...)
+	}
+	push := make([]float32, m.Geometry.Channels)
+	for c := range min(cmp.Or(m.Path.GuidedChannels, len(push)), len(push)) {
+		push[c] = float32(o.Guidance - 1)
+	}
+	return u.Add(u.Sub(guide.Velocity(guide.Frozen(g, set), in)).Mul(g.Table(push)))
 }
 
 // Close frees the sampler's device memory.
@@ -125,7 +138,7 @@ func (s *Sampler) Generate(ctx context.Context, noise Noise, labels []int) ([]fl
 	}
 	if s.draw[purpose] == nil {
 		g := s.work.Engine().NewGraph()
-		z := gpu.Normal(g.Read(s.keys), uint32(purpose), s.model.Geometry.Len())
+		z := gpu.Normal(g.Read(s.keys), uint32(purpose), s.model.Geometry.Len()).Scale(s.stages[0].S)
 		g.Write(s.state, z)
 		g.Write(s.probe, z)
 		var err error
@@ -133,7 +146,7 @@ func (s *Sampler) Generate(ctx context.Context, noise Noise, labels []int) ([]fl
 			return nil, err
 		}
 	}
-	return s.solve(ctx, labels, func(first int) error {
+	return s.solve(ctx, s.stages, labels, func(first int) error {
 		var keys []uint32
 		for row := range s.options.Batch {
 			words := random.Key{Seed: noise.Seed, Index: uint64(noise.First + first + row)}.Words()
@@ -148,20 +161,40 @@ func (s *Sampler) Generate(ctx context.Context, noise Noise, labels []int) ([]fl
 
 // Transform is like [Sampler.Generate], from given unit noise [N,H,W,C].
 func (s *Sampler) Transform(ctx context.Context, noise []float32, labels []int) ([]float32, error) {
-	size := s.model.Geometry.Len()
-	if len(noise) != len(labels)*size {
-		return nil, fmt.Errorf("%d labels need %d noise values, not %d", len(labels), len(labels)*size, len(noise))
+	return s.solveFrom(ctx, s.stages, labels, noise, float32(s.stages[0].S))
+}
+
+// Invert is the reverse of [Sampler.Transform]: it takes images to unit noise, by
+// Heun's or Euler's method.
+func (s *Sampler) Invert(ctx context.Context, images []float32, labels []int) ([]float32, error) {
+	if s.options.Solver == MeanFlow {
+		return nil, settings.Errorf("the meanflow solver runs only from noise to images")
 	}
-	return s.solve(ctx, labels, func(first int) error {
-		z := make([]float32, s.options.Batch*size)
-		copy(z, noise[first*size:])
-		return errors.Join(s.state.Upload(z), s.probe.Upload(z))
+	noise, err := s.solveFrom(ctx, s.options.Solver.inverseStages(s.model.Path, s.options.Steps), labels, images, 1)
+	for i := range noise {
+		noise[i] /= float32(s.stages[0].S)
+	}
+	return noise, err
+}
+
+// solveFrom starts from a multiple of given values.
+func (s *Sampler) solveFrom(ctx context.Context, stages []stage, labels []int, values []float32, scale float32) ([]float32, error) {
+	size := s.model.Geometry.Len()
+	if len(values) != len(labels)*size {
+		return nil, fmt.Errorf("%d labels need %d values, not %d", len(labels), len(labels)*size, len(values))
+	}
+	return s.solve(ctx, stages, labels, func(first int) error {
+		x := make([]float32, s.options.Batch*size)
+		for i := range copy(x, values[first*size:]) {
+			x[i] *= scale
+		}
+		return errors.Join(s.state.Upload(x), s.probe.Upload(x))
 	})
 }
 
 // solve works through the labels a batch at a time. begin puts a batch's noise
 // in the state and the probe.
-func (s *Sampler) solve(ctx context.Context, labels []int, begin func(first int) error) ([]float32, error) {
+func (s *Sampler) solve(ctx context.Context, stages []stage, labels []int, begin func(first int) error) ([]float32, error) {
 	for _, label := range labels {
 		if err := settings.InRange("a label", label, 0, len(s.model.Classes)); err != nil {
 			return nil, err
@@ -177,8 +210,8 @@ func (s *Sampler) solve(ctx context.Context, labels []int, begin func(first int)
 		if err := errors.Join(s.labels.UploadWords(words), begin(len(images)/size)); err != nil {
 			return nil, err
 		}
-		for _, st := range s.stages {
-			if err := s.coefficients.Upload([]float32{float32(st.r), float32(st.t), float32(st.advance), float32(st.lead)}); err != nil {
+		for _, st := range stages {
+			if err := s.coefficients.Upload(st.coefficients()); err != nil {
 				return nil, err
 			}
 			if err := s.evaluate.Run(ctx); err != nil {

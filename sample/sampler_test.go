@@ -18,8 +18,9 @@ import (
 // student it gives the exact average velocity for the label 0.
 type linear struct{}
 
-func (linear) Family() string { return "linear" }
-func (linear) Check() error   { return nil }
+func (linear) Family() string    { return "linear" }
+func (linear) Rate(bool) float64 { return 0.01 }
+func (linear) Check() error      { return nil }
 
 func (linear) Velocity(_ model.Weights, in model.Input) *gpu.Tensor {
 	t := in.T.Reshape(-1, 1, 1, 1)
@@ -34,7 +35,7 @@ func newSampler(t *testing.T, student bool, o sample.Options) *sample.Sampler {
 	t.Helper()
 	m, err := model.New(linear{}, model.Description{
 		Geometry: model.Geometry{Height: 1, Width: 1, Channels: 3}, Classes: []string{"a", "b"},
-		Encoding: model.Pixels(), Path: model.Path{Start: 1}, Student: student,
+		Encoding: model.Pixels(), Path: model.Path{Start: 1}, Student: student, NullClass: true,
 	}, 0)
 	require.NoError(t, err)
 	s, err := sample.New(t.Context(), gputest.Engine(t), m, o)
@@ -96,7 +97,26 @@ func TestBadRequests(t *testing.T) {
 	_, err := s.Generate(t.Context(), sample.Noise{}, []int{3})
 	assert.ErrorContains(t, err, "a label is 3")
 	_, err = s.Transform(t.Context(), []float32{1}, []int{0})
-	assert.ErrorContains(t, err, "need 3 noise values")
+	assert.ErrorContains(t, err, "need 3 values")
 	_, err = s.Transform(t.Context(), slices.Repeat([]float32{float32(math.NaN())}, 3), []int{0})
 	assert.ErrorContains(t, err, "not finite")
+}
+
+func TestAPathInSigmaFollowsTheSameFlowBothWays(t *testing.T) {
+	const start = 0.9
+	m, err := model.New(linear{}, model.Description{
+		Geometry: model.Geometry{Height: 1, Width: 1, Channels: 1}, Encoding: model.Pixels(),
+		Path: model.Path{Start: start, EulerLast: true, MinSigma: 0.002},
+	}, 0)
+	require.NoError(t, err)
+	s, err := sample.New(t.Context(), gputest.Engine(t), m, sample.Options{Method: sample.Method{Steps: 200}, Batch: 1})
+	require.NoError(t, err)
+	defer s.Close()
+
+	x, err := s.Transform(t.Context(), []float32{1}, []int{0})
+	require.NoError(t, err)
+	assert.InEpsilon(t, start*math.Exp(-start*start), x[0], 1e-3)
+	z, err := s.Invert(t.Context(), x, []int{0})
+	require.NoError(t, err)
+	assert.InEpsilon(t, 1, z[0], 0.003, "it starts from σ = 0.002")
 }

@@ -14,8 +14,9 @@ import (
 type Source interface {
 	Len() int
 	Geometry() model.Geometry
-	// Example fills x with image i, and returns its label.
-	Example(i int, x []float32) (label int, err error)
+	// Example fills x with image i, and returns its label. If images vary from
+	// one use to the next, they do so as a function of visit.
+	Example(i int, visit uint64, x []float32) (label int, err error)
 	// Digest identifies the contents, so that a run is not resumed on others.
 	Digest() string
 }
@@ -59,10 +60,11 @@ type inputs struct {
 	times  *gpu.Array // [B,2]: r and t
 	labels *gpu.Array // [B]
 	keys   *gpu.Array // [B,4], of the noise
+	masks  *gpu.Array // [B,4], the keys of dropout
 }
 
 func newInputs(a *gpu.Arena, rows, size int) *inputs {
-	return &inputs{a.Floats(rows, size), a.Floats(rows, 2), a.Words(rows), a.Words(rows, 4)}
+	return &inputs{a.Floats(rows, size), a.Floats(rows, 2), a.Words(rows), a.Words(rows, 4), a.Words(rows, 4)}
 }
 
 // load uploads a micro-batch of a step. Each row is a function of the seed and
@@ -70,7 +72,7 @@ func newInputs(a *gpu.Arena, rows, size int) *inputs {
 func (t *Trainer) load(part microBatch, step int) error {
 	s, size, classes := t.settings, t.model.Geometry.Len(), len(t.model.Classes)
 	var times []float32
-	var labels, keys []uint32
+	var labels, keys, masks []uint32
 	images := t.staging[:len(part.places)*size]
 	for row, place := range part.places {
 		serial := step*s.Batch + place
@@ -79,7 +81,7 @@ func (t *Trainer) load(part microBatch, step int) error {
 		}
 		n := t.source.Len()
 		index := key(random.Shuffle, serial/n).Permute(serial%n, n)
-		label, err := t.source.Example(index, images[row*size:][:size])
+		label, err := t.source.Example(index, s.Seed<<32^uint64(serial), images[row*size:][:size])
 		if err != nil {
 			return err
 		}
@@ -99,11 +101,12 @@ func (t *Trainer) load(part microBatch, step int) error {
 		if pairs, ok := t.source.(Coupled); ok {
 			noise = random.Key{Seed: pairs.NoiseSeed(), Index: uint64(index)}
 		}
-		words := noise.Words()
+		words, maskWords := noise.Words(), key(random.Dropout, serial).Words()
+		masks = append(masks, maskWords[:]...)
 		times, labels, keys = append(times, float32(from), float32(to)), append(labels, uint32(label)), append(keys, words[:]...)
 	}
 	return errors.Join(part.images.Upload(images), part.times.Upload(times),
-		part.labels.UploadWords(labels), part.keys.UploadWords(keys))
+		part.labels.UploadWords(labels), part.keys.UploadWords(keys), part.masks.UploadWords(masks))
 }
 
 // noisePurpose is the stream that the rows' noise keys belong to.

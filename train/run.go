@@ -53,6 +53,7 @@ func Run(ctx context.Context, e *gpu.Engine, job Job) error {
 	if err := compatible(job.Model, job.Source, job.Settings); err != nil {
 		return err
 	}
+	job.Settings = job.resolve(job.Model)
 	unlock, err := disk.Lock(job.Dir)
 	if err != nil {
 		return err

@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"github.com/remeanflow/remeanflow/internal/settings"
+	"github.com/remeanflow/remeanflow/model"
 )
 
 // An Objective is what a network is trained to output.
@@ -38,7 +39,7 @@ type Settings struct {
 	LabelDrop float64 `json:"label_drop" toml:"label_drop"`
 
 	// The learning rate rises to Rate over Warmup steps, and falls to zero over
-	// the last Decay share of the steps.
+	// the last Decay share of the steps. A Rate of 0 takes the network's own.
 	Rate        float64 `json:"rate"         toml:"rate"`
 	Warmup      int     `json:"warmup"       toml:"warmup"`
 	Decay       float64 `json:"decay"        toml:"decay"`
@@ -58,10 +59,10 @@ func Defaults(objective Objective) Settings {
 	s := Settings{
 		Objective: objective, Steps: 20_000, Batch: 128,
 		Times: Uniform, IntervalEvery: 4, LossPower: 0.5, LossOffset: 0.01, LabelDrop: 0.1,
-		Rate: 2e-3, Warmup: 100, Decay: 1, Beta1: 0.9, Beta2: 0.99, MaxNorm: 1, EMA: 0.999,
+		Warmup: 100, Decay: 1, Beta1: 0.9, Beta2: 0.99, MaxNorm: 1, EMA: 0.999,
 	}
 	if objective == MeanFlow {
-		s.Times, s.Rate = UShaped, 1e-3
+		s.Times = UShaped
 	}
 	return s
 }
@@ -78,7 +79,7 @@ func (s Settings) Check() error {
 		settings.InRange("loss_power", s.LossPower, 0, 2),
 		settings.InRange("loss_offset", s.LossOffset, 1e-12, 1000),
 		settings.InRange("label_drop", s.LabelDrop, 0, 1),
-		settings.InRange("rate", s.Rate, 1e-12, math.MaxFloat32),
+		settings.InRange("rate", s.Rate, 0, math.MaxFloat32),
 		settings.InRange("warmup", s.Warmup, 0, 1_000_000_000),
 		settings.InRange("decay", s.Decay, 0, 1),
 		settings.InRange("beta1", s.Beta1, 0, 0.9999),
@@ -87,6 +88,12 @@ func (s Settings) Check() error {
 		settings.InRange("max_norm", s.MaxNorm, 0, 1e9),
 		settings.InRange("ema", s.EMA, 0, 0.999999),
 	)
+}
+
+// resolve fills in the learning rate.
+func (s Settings) resolve(m *model.Model) Settings {
+	s.Rate = cmp.Or(s.Rate, m.Network.Rate(m.Fresh()))
+	return s
 }
 
 // rate is the learning rate of a step, counting from 0.

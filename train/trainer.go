@@ -31,7 +31,7 @@ type Trainer struct {
 	microBatch int
 	parts      []microBatch
 	staging    []float32
-	update     *gpu.Plan
+	update     []*gpu.Plan // the optimiser's step, and then the weights' constraints
 }
 
 // New uploads a model and compiles its training step. Close the trainer after use.
@@ -39,6 +39,7 @@ func New(ctx context.Context, e *gpu.Engine, m *model.Model, source Source, s Se
 	if err := compatible(m, source, s); err != nil {
 		return nil, err
 	}
+	s = s.resolve(m)
 	t := &Trainer{model: m, source: source, settings: s, state: e.NewArena(), work: e.NewArena()}
 	defer func() {
 		if err != nil {
@@ -59,8 +60,12 @@ func New(ctx context.Context, e *gpu.Engine, m *model.Model, source Source, s Se
 		return nil, err
 	}
 	t.measures, t.totals = t.state.Floats(3), t.state.Floats(5)
-	if t.update, err = t.state.Compile(ctx, t.updateGraph()); err != nil {
-		return nil, err
+	for _, g := range t.updateGraphs() {
+		plan, err := t.state.Compile(ctx, g)
+		if err != nil {
+			return nil, err
+		}
+		t.update = append(t.update, plan)
 	}
 	t.microBatch, err = t.work.Fit(ctx, min(cmp.Or(s.MicroBatch, s.Batch), s.Batch), func(size int) error { return t.compile(ctx, size) })
 	if err != nil {
@@ -114,10 +119,18 @@ func (t *Trainer) accumulateGraph(part microBatch, first bool) *gpu.Graph {
 		store = g.Write
 	}
 	times := g.Read(part.times)
-	squared := squaredError(t.model, model.Trained(g, t.adam.Weights), rows{
-		x: g.Read(part.images), z: gpu.Normal(g.Read(part.keys), t.noisePurpose(), t.model.Geometry.Len()),
-		r: times.Slice(1, 0, 1), t: times.Slice(1, 1, 1), labels: g.Read(part.labels), intervals: part.intervals,
-	})
+	b := rows{
+		r: times.Slice(1, 0, 1), t: times.Slice(1, 1, 1), labels: g.Read(part.labels),
+		keys: g.Read(part.masks), intervals: part.intervals,
+	}.between(g.Read(part.images), gpu.Normal(g.Read(part.keys), t.noisePurpose(), t.model.Geometry.Len()))
+	u, target := b.predict(t.model, t.model.Trained(g, t.adam.Weights))
+	t.storeGradient(meanSquare(u.Sub(target)), part, store)
+	return g
+}
+
+// storeGradient stores the measures and the gradient of the rows' loss.
+func (t *Trainer) storeGradient(squared *gpu.Tensor, part microBatch, store func(*gpu.Array, *gpu.Tensor)) {
+	g := squared.Graph()
 	loss := t.settings.loss(squared)
 	store(t.measures, t.measure(loss.Detach(), squared.Detach(), part))
 
@@ -131,15 +144,25 @@ func (t *Trainer) accumulateGraph(part microBatch, first bool) *gpu.Graph {
 			store(t.adam.Gradient.Array(specs[i].Name), gradient)
 		}
 	}
-	return g
 }
 
-func (t *Trainer) updateGraph() *gpu.Graph {
+func (t *Trainer) updateGraphs() []*gpu.Graph {
 	g := t.state.Engine().NewGraph()
 	measures := g.Read(t.measures)
 	applied, norm := t.adam.Step(measures.Slice(0, 0, 1))
 	g.Accumulate(t.totals, measures.Concat(0, norm).Concat(0, applied).Where(applied))
-	return g
+	flag := t.state.Floats(1)
+	g.Write(flag, applied)
+
+	after := t.state.Engine().NewGraph()
+	for _, p := range t.model.Params() {
+		if p.Constrain != nil {
+			array := t.adam.Weights.Array(p.Name)
+			w := after.Read(array)
+			after.Write(array, w.Add(p.Constrain(w).Sub(w).Where(after.Read(flag))))
+		}
+	}
+	return []*gpu.Graph{g, after}
 }
 
 // Step submits one training step, and does not wait for the device. If ctx ends
@@ -154,8 +177,10 @@ func (t *Trainer) Step(ctx context.Context) error {
 	if err := t.adam.Rates.Upload([]float32{float32(s.rate(t.step)), float32(1 - s.averageDecay(t.step))}); err != nil {
 		return err
 	}
-	if err := t.update.Run(context.WithoutCancel(ctx)); err != nil { // never half an update
-		return err
+	for _, plan := range t.update {
+		if err := plan.Run(context.WithoutCancel(ctx)); err != nil { // never half an update
+			return err
+		}
 	}
 	t.step++
 	return nil
@@ -170,14 +195,18 @@ func (t *Trainer) accumulate(ctx context.Context, part microBatch, step int) err
 
 // Model is the trained model: the moving average of the weights. It reads them
 // from the device, so it lasts only as long as the trainer.
-func (t *Trainer) Model(ctx context.Context) *model.Model { return t.model.On(ctx, t.adam.Average) }
+func (t *Trainer) Model(ctx context.Context) *model.Model {
+	m := t.model.On(ctx, t.adam.Average)
+	m.NullClass = m.NullClass || t.settings.LabelDrop > 0
+	return m
+}
 
 // Plans are the plans of one step, in order, for profiling.
 func (t *Trainer) Plans() (plans []*gpu.Plan) {
 	for _, part := range t.parts {
 		plans = append(plans, part.plan)
 	}
-	return append(plans, t.update)
+	return append(plans, t.update...)
 }
 
 // Close frees the trainer's device memory.

@@ -27,7 +27,7 @@ func (*twoTones) Len() int                 { return 2 }
 func (*twoTones) Geometry() model.Geometry { return model.Geometry{Height: 2, Width: 2, Channels: 1} }
 func (*twoTones) Digest() string           { return "two tones" }
 
-func (s *twoTones) Example(i int, x []float32) (int, error) {
+func (s *twoTones) Example(i int, _ uint64, x []float32) (int, error) {
 	for j := range x {
 		x[j] = float32(i) - 0.5
 	}
@@ -89,8 +89,9 @@ func TestAStudentLearnsToSampleInOneStep(t *testing.T) {
 // cubic is u = a·z·t² + r, whose derivative along the flow is a·(v·t² + 2·z·t).
 type cubic struct{}
 
-func (cubic) Family() string { return "cubic" }
-func (cubic) Check() error   { return nil }
+func (cubic) Family() string    { return "cubic" }
+func (cubic) Rate(bool) float64 { return 0.01 }
+func (cubic) Check() error      { return nil }
 
 func (cubic) Velocity(w model.Weights, in model.Input) *gpu.Tensor {
 	t := in.T.Reshape(-1, 1, 1, 1)
@@ -154,7 +155,7 @@ func TestANewStudentEqualsItsTeacher(t *testing.T) {
 		set, err := a.NewSet(m.Specs())
 		require.NoError(t, err)
 		require.NoError(t, m.Upload(t.Context(), set))
-		outputs = append(outputs, m.Velocity(model.Frozen(g, set), in))
+		outputs = append(outputs, m.Velocity(m.Frozen(g, set), in))
 	}
 	got, err := check.Evaluate(t.Context(), a, outputs...)
 	require.NoError(t, err)

@@ -3,10 +3,14 @@ package main
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
+
+	"github.com/spf13/pflag"
 
 	"github.com/remeanflow/remeanflow/gpu"
 	"github.com/remeanflow/remeanflow/gpu/device"
+	"github.com/remeanflow/remeanflow/model/load"
 	"github.com/remeanflow/remeanflow/train/recipe"
 )
 
@@ -17,7 +21,8 @@ type app struct {
 	selector       string
 
 	engine *gpu.Engine
-	meter  *meter // nil before any work
+	meter  *meter   // nil before any work
+	notes  []string // each is said once
 }
 
 func (a *app) open() (_ *gpu.Engine, err error) {
@@ -49,6 +54,23 @@ func (a *app) progress(stage string, done, total int, note string) {
 	a.meter.update(done, note)
 }
 
+func (a *app) note(text string) {
+	if slices.Contains(a.notes, text) {
+		return
+	}
+	if a.notes = append(a.notes, text); a.meter != nil {
+		a.meter.say(printable(text))
+	} else {
+		fmt.Fprintln(a.stderr, printable(text))
+	}
+}
+
+// loader declares --heads, for a command that has no recipe.
+func loader(flags *pflag.FlagSet) func(*app) load.Options {
+	heads := flags.Int("heads", 0, headsUsage)
+	return func(a *app) load.Options { return load.Options{Heads: *heads, Note: a.note} }
+}
+
 // endProgress leaves the terminal ready for results.
 func (a *app) endProgress() {
 	if a.meter != nil {
@@ -64,7 +86,7 @@ func (a *app) printf(format string, args ...any) {
 // runner opens the device for a recipe.
 func (a *app) runner(r recipe.Recipe) (recipe.Runner, error) {
 	e, err := a.open()
-	return recipe.Runner{Engine: e, Recipe: r, Progress: func(p recipe.Progress) {
+	return recipe.Runner{Engine: e, Recipe: r, Note: a.note, Progress: func(p recipe.Progress) {
 		var note strings.Builder
 		if m := p.Metrics; m.Step > 0 {
 			fmt.Fprintf(&note, "loss %.4f", m.Loss)
@@ -73,8 +95,5 @@ func (a *app) runner(r recipe.Recipe) (recipe.Runner, error) {
 			}
 		}
 		a.progress(p.Stage, p.Done, p.Total, note.String())
-		if p.Damage != nil {
-			a.meter.say(printable(p.Damage.Error()) + "; making it again")
-		}
 	}}, err
 }

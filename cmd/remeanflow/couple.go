@@ -12,13 +12,14 @@ func coupleCommand() command {
 		example: "--teacher runs/fashion --out runs/fashion/pairs --count 20000 --steps 8",
 		summary: "Make reflow pairs: noise, with the image that a teacher turns it into",
 		declare: func(flags *pflag.FlagSet) action {
-			teacher := flags.String("teacher", "", "the teacher: a `MODEL` file or a run folder")
+			teacher := flags.String("teacher", "", "the teacher: a `MODEL` file, a run folder, an EDM2 .pkl or a SiT .pt")
 			out := flags.String("out", "", "the folder `DIR` of the pairs; those found there are kept")
 			settings := newRecipeFlags(flags, "")
 			settings.alias("count", "couple.count", "make `N` pairs in all")
 			settings.alias("solver", "couple.solver", "`NAME`: heun or euler (default heun)")
 			settings.alias("steps", "couple.steps", "`N` solver steps (default 32)")
 			settings.alias("guidance", "couple.guidance", guidanceUsage+" (default 1)")
+			settings.alias("guide", "couple.guide", guideUsage)
 			settings.alias("batch", "couple.batch", batchUsage)
 			settings.common()
 

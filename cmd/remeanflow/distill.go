@@ -12,7 +12,7 @@ func distillCommand() command {
 		example: "--teacher runs/fashion --couplings runs/fashion/pairs --out runs/fashion --steps 5000",
 		summary: "Train a one-step student on a teacher's pairs, by MeanFlow",
 		declare: func(flags *pflag.FlagSet) action {
-			teacher := flags.String("teacher", "", "the teacher: a `MODEL` file or a run folder")
+			teacher := flags.String("teacher", "", "the teacher: a `MODEL` file, a run folder, an EDM2 .pkl or a SiT .pt")
 			pairs := flags.String("couplings", "", "the folder `DIR` of its pairs")
 			out := flags.String("out", "", "the run folder `DIR`; work found there is resumed")
 			settings := newRecipeFlags(flags, "")

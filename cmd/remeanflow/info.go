@@ -26,14 +26,18 @@ import (
 func infoCommand() command {
 	return command{
 		name: "info", usage: "FILE", arguments: 1, example: "runs/demo/student.safetensors",
-		summary: "Describe a model, checkpoint, run folder, store of pairs, data set, array or recipe",
+		summary: "Describe a model, checkpoint, VAE, run folder, store of pairs, data set, array or recipe",
 		declare: func(flags *pflag.FlagSet) action {
-			return func(ctx context.Context, app *app) error { return describer{app}.path(ctx, flags.Arg(0)) }
+			loader := loader(flags)
+			return func(ctx context.Context, app *app) error { return describer{app, loader(app)}.path(ctx, flags.Arg(0)) }
 		},
 	}
 }
 
-type describer struct{ *app }
+type describer struct {
+	*app
+	loader load.Options
+}
 
 func (d describer) field(name, format string, args ...any) {
 	d.printf("%-13s %s\n", name, printable(fmt.Sprintf(format, args...)))
@@ -52,10 +56,10 @@ func (d describer) path(ctx context.Context, path string) error {
 		return d.recipe(path)
 	case strings.HasSuffix(name, ".npy"):
 		return d.array(path, info.Size())
-	case strings.Contains(name, "ubyte"):
+	case strings.Contains(name, "ubyte") || strings.HasSuffix(name, ".zip"):
 		return d.images(path)
 	}
-	if err = d.model(ctx, path); errors.Is(err, model.ErrForeign) {
+	if err = d.model(ctx, path); errors.Is(err, load.ErrForeign) && strings.HasSuffix(path, ".safetensors") {
 		return d.tensors(path)
 	}
 	return err
@@ -64,6 +68,9 @@ func (d describer) path(ctx context.Context, path string) error {
 func (d describer) folder(ctx context.Context, dir string) error {
 	if disk.Exists(filepath.Join(dir, coupling.ManifestFile)) {
 		return d.pairs(ctx, dir)
+	}
+	if disk.Exists(filepath.Join(dir, "config.json")) {
+		return d.vae(dir)
 	}
 	if !disk.Exists(filepath.Join(dir, recipe.RecipeFile)) {
 		return d.images(dir)
@@ -79,7 +86,7 @@ func (d describer) folder(ctx context.Context, dir string) error {
 }
 
 func (d describer) model(ctx context.Context, path string) error {
-	m, err := load.Open(path)
+	m, err := d.loader.Open(path)
 	if err != nil {
 		return err
 	}
@@ -99,6 +106,18 @@ func (d describer) model(ctx context.Context, path string) error {
 		d.field("trained", "%d steps on data %s, from weights %s", o.Steps, o.Data, o.Start)
 		d.field("settings", "%s", o.Settings)
 	}
+	return nil
+}
+
+func (d describer) vae(dir string) error {
+	v, err := load.VAE(dir)
+	if err != nil {
+		return err
+	}
+	defer v.Close()
+	d.field("VAE", "%s", dir)
+	d.field("network", "widths %v; a latent of %d channels for every %d×%[3]d pixels", v.Widths, v.Latents, v.Factor())
+	d.field("weights", "%d", v.Size())
 	return nil
 }
 
@@ -125,8 +144,9 @@ func (d describer) images(path string) error {
 	if err != nil {
 		return err
 	}
+	defer set.Close()
 	d.field("data set", "%s", path)
-	d.field("images", "%d of %v, digest %s", set.Len(), set.Geometry(), set.Digest())
+	d.field("images", "%d of %v, %s, digest %s", set.Len(), set.Geometry(), set.Encoding.Kind, set.Digest())
 	d.field("classes", "%d %s", len(set.Classes), model.Description{Classes: set.Classes}.ListClasses())
 	return nil
 }

@@ -4,9 +4,11 @@ import (
 	"context"
 
 	"github.com/spf13/pflag"
+
+	"github.com/remeanflow/remeanflow/train/recipe"
 )
 
-const dataUsage = "`PATH` of the images: an IDX file, or a folder of them"
+const dataUsage = "`PATH` of the images: IDX files, or an EDM2 data set of pixels or latents"
 
 func pretrainCommand() command {
 	return command{
@@ -17,7 +19,7 @@ func pretrainCommand() command {
 			settings := newRecipeFlags(flags, "")
 			settings.alias("data", "data", dataUsage)
 			out := flags.String("out", "", "the run folder `DIR`; work found there is resumed")
-			settings.alias("arch", "network.arch", "the architecture's `NAME` (default mlp)")
+			settings.alias("arch", "network.arch", "`NAME`: "+recipe.Architectures+" (default mlp)")
 			settings.alias("from", "network.from", "fine-tune this `MODEL` instead")
 			settings.alias("steps", "pretrain.steps", "train for `N` steps in all (default 20000)")
 			settings.alias("batch", "pretrain.batch", "`N` images a step (default 128)")

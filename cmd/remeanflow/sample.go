@@ -13,6 +13,8 @@ import (
 
 const (
 	guidanceUsage = "guidance strength `W`; 1 is none"
+	guideUsage    = "guide away from this weaker `MODEL`, not from the null class"
+	headsUsage    = "`N` attention heads in a SiT checkpoint, which does not store them (default by its width)"
 	batchUsage    = "`N` images on the device at once; it changes only the speed (default by the model's size)"
 )
 
@@ -24,7 +26,7 @@ func sampleCommand() command {
 		declare: func(flags *pflag.FlagSet) action {
 			var options sample.Options
 			var request output.Request
-			path := flags.String("model", "", "a `MODEL` file, a checkpoint or a run folder")
+			path := flags.String("model", "", "a `MODEL` file, a run folder, an EDM2 .pkl or a SiT .pt")
 			out := flags.String("out", "", "`PATH`: a .png grid, an ADM .npz batch, raw .npy values, or a folder of PNG files")
 			flags.IntVar(&request.Count, "count", 0, "make `N` images (default 100, or as many as the given files hold)")
 			flags.Uint64Var(&request.Seed, "seed", 0, "seed `N` of the noise")
@@ -32,6 +34,9 @@ func sampleCommand() command {
 			flags.StringVar((*string)(&options.Solver), "solver", "", "`NAME`: meanflow (a student's default), heun (a teacher's) or euler")
 			flags.IntVar(&options.Steps, "steps", 0, "`N` solver steps (default 1 for meanflow, otherwise 32)")
 			flags.Float64Var(&options.Guidance, "guidance", 1, guidanceUsage)
+			guide := flags.String("guide", "", guideUsage)
+			vae := flags.String("vae", "", "the diffusers folder `DIR` of the VAE that decodes a latent model")
+			loader := loader(flags)
 			flags.IntVar(&options.Batch, "batch", 0, batchUsage)
 			flags.StringVar(&request.NoiseFile, "noise", "", "start from the unit noise [N,C,H,W] in this .npy `FILE`")
 			flags.StringVar(&request.LabelsFile, "labels", "", "take the labels [N] from this .npy `FILE`")
@@ -41,11 +46,23 @@ func sampleCommand() command {
 				if err != nil {
 					return err
 				}
-				m, err := load.Open(*path)
+				m, err := loader(app).Open(*path)
 				if err != nil {
 					return err
 				}
 				defer m.Close()
+				if *guide != "" {
+					if options.Guide, err = loader(app).Teacher(*guide); err != nil {
+						return err
+					}
+					defer options.Guide.Close()
+				}
+				if *vae != "" {
+					if request.VAE, err = load.VAE(*vae); err != nil {
+						return err
+					}
+					defer request.VAE.Close()
+				}
 				job, err := request.Prepare(m, options, *out)
 				if err != nil {
 					return err

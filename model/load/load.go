@@ -1,14 +1,21 @@
-// Package load opens a model of any family.
+// Package load opens any model: this project's files and run folders, EDM2's
+// snapshots, SiT's checkpoints, and diffusers' VAE folders. Pickles are read,
+// never executed, and the architecture is worked out from the file.
 package load
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 
 	"github.com/remeanflow/remeanflow/internal/disk"
+	"github.com/remeanflow/remeanflow/internal/settings"
 	"github.com/remeanflow/remeanflow/model"
+	"github.com/remeanflow/remeanflow/model/edm2"
 	"github.com/remeanflow/remeanflow/model/mlp"
+	"github.com/remeanflow/remeanflow/model/sit"
+	"github.com/remeanflow/remeanflow/model/vae"
 )
 
 // The finished models of a run folder.
@@ -17,21 +24,107 @@ const (
 	StudentFile = "student.safetensors"
 )
 
-// Open opens a model file or a training checkpoint. Of a run folder it opens the
-// student, or the teacher if there is no student yet. Close the model after use.
-func Open(path string) (*model.Model, error) { return open(path, StudentFile, TeacherFile) }
+// ErrForeign means that a file holds tensors, but not those of a known network.
+var ErrForeign = errors.New("its tensors are not those of a remeanflow, EDM2 or SiT model")
 
-// Teacher is like [Open], but of a run folder it opens the teacher.
-func Teacher(path string) (*model.Model, error) { return open(path, TeacherFile) }
+// Options settle what a file leaves open.
+type Options struct {
+	// Heads is the number of attention heads in a SiT checkpoint. The default is
+	// that of the published size, or else heads 64 wide.
+	Heads int
+	// Note, if set, is told of anything that was assumed.
+	Note func(string)
+}
 
-func open(path string, names ...string) (*model.Model, error) {
+// Open is [Options.Open] with the defaults.
+func Open(path string) (*model.Model, error) { return Options{}.Open(path) }
+
+// Open opens a model file or a checkpoint. Of a run folder it opens the student,
+// or the teacher if there is no student yet. Close the model after use.
+func (o Options) Open(path string) (*model.Model, error) {
+	return o.open(path, StudentFile, TeacherFile)
+}
+
+// Teacher is like [Options.Open], but of a run folder it opens the teacher, and it
+// refuses a student.
+func (o Options) Teacher(path string) (*model.Model, error) {
+	m, err := o.open(path, TeacherFile)
+	if err == nil && m.Student {
+		m.Close()
+		return nil, fmt.Errorf("%s is a student; give a teacher", path)
+	}
+	return m, err
+}
+
+func (o Options) open(path string, names ...string) (*model.Model, error) {
+	if err := settings.InRange("heads", o.Heads, 0, 8192); err != nil {
+		return nil, err
+	}
+	path, err := inFolder(path, names...)
+	if err != nil {
+		return nil, err
+	}
+	m, err := model.Open(path, new(mlp.Network), new(edm2.Network), new(sit.Network))
+	if !errors.Is(err, model.ErrForeign) {
+		return m, err
+	}
+
+	t, snapshot, err := openTensors(path)
+	if err != nil {
+		return nil, err
+	}
+	var guessed bool
+	switch {
+	case edm2.Recognise(t):
+		m, err = edm2.Import(t, snapshot)
+	case sit.Recognise(t):
+		m, guessed, err = sit.Import(t, o.Heads)
+	default:
+		err = ErrForeign
+	}
+	if err != nil {
+		t.Close()
+		return nil, fmt.Errorf("read %s: %w", path, err)
+	}
+	if guessed && o.Note != nil {
+		o.Note(fmt.Sprintf("%s does not store its number of heads: assuming that they are 64 wide; --heads overrides that", path))
+	}
+	return m, nil
+}
+
+// inFolder returns the first of some files that a folder has, or path if it is no folder.
+func inFolder(path string, names ...string) (string, error) {
 	if info, err := os.Stat(path); err != nil || !info.IsDir() {
-		return model.Open(path, new(mlp.Network))
+		return path, nil //nolint:nilerr // opening it will report that
 	}
 	for _, name := range names {
 		if file := filepath.Join(path, name); disk.Exists(file) {
-			return open(file)
+			return file, nil
 		}
 	}
-	return nil, fmt.Errorf("%s is a folder with no %s in it", path, names[len(names)-1])
+	return "", fmt.Errorf("%s is a folder with no %s in it", path, names[len(names)-1])
+}
+
+// VAE opens a diffusers folder, or the weights file in one. Close it after use.
+func VAE(path string) (*vae.VAE, error) {
+	path, err := inFolder(path, "diffusion_pytorch_model.bin", "diffusion_pytorch_model.safetensors")
+	if err != nil {
+		return nil, err
+	}
+	t, _, err := openTensors(path)
+	if err != nil {
+		return nil, err
+	}
+	configPath := filepath.Join(filepath.Dir(path), "config.json")
+	config, configErr := os.ReadFile(configPath)
+	if configErr != nil {
+		t.Close()
+		return nil, disk.Describe("read", configPath, configErr)
+	}
+	v, err := vae.Import(config, t)
+	if err != nil {
+		t.Close()
+		return nil, fmt.Errorf("read the VAE %s: %w", path, err)
+	}
+	return v, nil
 }

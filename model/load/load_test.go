@@ -39,7 +39,7 @@ func TestRoundTrip(t *testing.T) {
 	require.NoError(t, m.Save(filepath.Join(dir, load.TeacherFile)))
 	require.NoError(t, student.Save(filepath.Join(dir, load.StudentFile)))
 
-	for want, open := range map[*model.Model]func(string) (*model.Model, error){m: load.Teacher, student: load.Open} {
+	for want, open := range map[*model.Model]func(string) (*model.Model, error){m: load.Options{}.Teacher, student: load.Open} {
 		got, err := open(dir)
 		require.NoError(t, err)
 		assert.Equal(t, want.Description, got.Description)
@@ -71,7 +71,7 @@ func TestDamagedFilesAreNamed(t *testing.T) {
 		"output.bias is missing":       func(ts tensors, _ map[string]string) { delete(ts, "output.bias") },
 		`"more" is not part`:           func(ts tensors, _ map[string]string) { ts["more"] = ts["output.bias"] },
 		"is [8], and the network need": func(ts tensors, _ map[string]string) { ts["output.bias"] = ts["input.bias"] },
-		"not a remeanflow model":       func(_ tensors, meta map[string]string) { clear(meta) },
+		"not those of a remeanflow":    func(_ tensors, meta map[string]string) { clear(meta) },
 		"upgrade remeanflow":           header(`"format":1`, `"format":2`),
 		`unknown family "gan"`:         header(`"mlp"`, `"gan"`),
 		"depth is 1000000000":          header(`"depth":1`, `"depth":1000000000`),

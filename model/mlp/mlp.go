@@ -36,6 +36,14 @@ func (n Network) Check() error {
 	return cmp.Or(settings.InRange("width", n.Width, 2, 8192), settings.InRange("depth", n.Depth, 1, 128))
 }
 
+// Rate implements [model.Network].
+func (n Network) Rate(fresh bool) float64 {
+	if fresh {
+		return min(0.4/float64(n.Width), 4e-3)
+	}
+	return n.Rate(true) / 2
+}
+
 // Velocity implements [model.Network]. A network narrower than the image cannot
 // pass noise through, so it predicts the image x̂, and u = (z − x̂)/t.
 func (n Network) Velocity(w model.Weights, in model.Input) *gpu.Tensor {

@@ -19,8 +19,9 @@ import (
 // drift moves everything by a weight, so that x = z − weight.
 type drift struct{}
 
-func (drift) Family() string { return "drift" }
-func (drift) Check() error   { return nil }
+func (drift) Family() string    { return "drift" }
+func (drift) Rate(bool) float64 { return 0.01 }
+func (drift) Check() error      { return nil }
 
 func (drift) Velocity(w model.Weights, in model.Input) *gpu.Tensor {
 	return w.Param("weight", model.Normal(1), 1).Broadcast(in.Z.Shape()...)
@@ -62,7 +63,7 @@ func TestPairsBelongToTheirNoise(t *testing.T) {
 	var moves []float64
 	for _, i := range []int{0, 1, maxShard - 1, maxShard, count - 1} {
 		x := make([]float32, 4)
-		label, err := store.Example(i, x)
+		label, err := store.Example(i, 0, x)
 		require.NoError(t, err)
 		assert.Equal(t, i%3, label)
 		for j, z := range (random.Key{Seed: store.NoiseSeed(), Purpose: random.PairNoise, Index: uint64(i)}).Normal(0) {

@@ -85,9 +85,13 @@ func (job Job) manifest(ctx context.Context) (Manifest, error) {
 		return Manifest{}, err
 	}
 	digest, err := job.Teacher.Digest(ctx)
+	var guide string
+	if options.Guide != nil && err == nil {
+		guide, err = options.Guide.Digest(ctx)
+	}
 	geometry := job.Teacher.Geometry
 	return Manifest{Format: Format, Count: job.Count, Recipe: Recipe{
-		Teacher: digest, Geometry: geometry, Classes: len(job.Teacher.Classes), Method: options.Method, Seed: job.Seed,
+		Teacher: digest, Guide: guide, Geometry: geometry, Classes: len(job.Teacher.Classes), Method: options.Method, Seed: job.Seed,
 		ShardSize: min(max(shardBytes/(2*geometry.Len()), 1), maxShard),
 	}}, err
 }

@@ -36,7 +36,8 @@ type Manifest struct {
 
 // Recipe is the part of a manifest that decides what each pair is, and where.
 type Recipe struct {
-	Teacher  string         `json:"teacher"` // its digest
+	Teacher  string         `json:"teacher"`         // its digest
+	Guide    string         `json:"guide,omitempty"` // its digest
 	Geometry model.Geometry `json:"geometry"`
 	Classes  int            `json:"classes"`
 	sample.Method

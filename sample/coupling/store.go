@@ -83,7 +83,7 @@ func (s *Store) Digest() string {
 func (s *Store) NoiseSeed() uint64 { return s.Manifest.Seed }
 
 // Example fills x with the image of pair i, and returns its label.
-func (s *Store) Example(i int, x []float32) (label int, err error) {
+func (s *Store) Example(i int, _ uint64, x []float32) (label int, err error) {
 	sh, row := s.shards[i/s.Manifest.ShardSize], i%s.Manifest.ShardSize
 	var class [1]float32
 	if err := errors.Join(sh.images.Read(x, row*len(x)), sh.labels.Read(class[:], row)); err != nil {

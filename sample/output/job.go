@@ -13,6 +13,7 @@ import (
 	"github.com/remeanflow/remeanflow/internal/npy"
 	"github.com/remeanflow/remeanflow/internal/settings"
 	"github.com/remeanflow/remeanflow/model"
+	"github.com/remeanflow/remeanflow/model/vae"
 	"github.com/remeanflow/remeanflow/sample"
 )
 
@@ -28,6 +29,8 @@ type Request struct {
 	// NoiseFile and LabelsFile are .npy files, [N,C,H,W] and [N], that replace
 	// the seed and the class.
 	NoiseFile, LabelsFile string
+	// VAE turns a latent model's values into pictures.
+	VAE *vae.VAE
 }
 
 // A Job is a request that has been checked, and needs only a device.
@@ -36,6 +39,7 @@ type Job struct {
 	options sample.Options
 	seed    uint64
 	target  Target
+	vae     *vae.VAE // nil unless it is needed
 	noise   *npy.Array
 	files   []*os.File
 }
@@ -47,7 +51,7 @@ func (r Request) Prepare(m *model.Model, options sample.Options, path string) (*
 	if err != nil {
 		return nil, err
 	}
-	j := &Job{model: m, options: options, seed: r.Seed, target: Target{Path: path, Geometry: m.Geometry}}
+	j := &Job{model: m, options: options, seed: r.Seed, target: Target{Path: path, Geometry: m.Geometry, Picture: m.Geometry}}
 	if err := j.prepare(r); err != nil {
 		j.Close()
 		return nil, err
@@ -58,6 +62,15 @@ func (r Request) Prepare(m *model.Model, options sample.Options, path string) (*
 func (j *Job) prepare(r Request) (err error) {
 	if r.Class != "" && r.LabelsFile != "" {
 		return settings.Errorf("give a class or a file of labels, not both")
+	}
+	if latent := j.model.Encoding.Latent(); latent && r.VAE == nil && !j.target.Raw() {
+		return settings.Errorf("this model makes latents, so pictures need --vae DIR: put config.json and " +
+			"diffusion_pytorch_model.safetensors from https://huggingface.co/stabilityai/sd-vae-ft-mse in a folder")
+	} else if r.VAE != nil && (!latent || !j.target.Raw()) {
+		if j.target.Picture, err = r.VAE.Pictures(j.model.Description); err != nil {
+			return err
+		}
+		j.vae = r.VAE
 	}
 	g := j.model.Geometry
 	if j.noise, err = j.open(r.NoiseFile, &r.Count, g.Channels, g.Height, g.Width); err != nil {
@@ -149,6 +162,15 @@ func (j *Job) Run(ctx context.Context, e *gpu.Engine, progress func(done int)) (
 		return 0, err
 	}
 	defer s.Close()
+	j.target.Pixels = func(x []float32) ([]byte, error) { return model.ToPixels(x), nil }
+	if j.vae != nil {
+		codec, err := j.vae.NewCodec(ctx, e, j.model.Description)
+		if err != nil {
+			return 0, err
+		}
+		defer codec.Close()
+		j.target.Pixels = func(x []float32) ([]byte, error) { return codec.Decode(ctx, x) }
+	}
 	return s.Evaluations(), j.target.Write(func(yield func([]float32, error) bool) {
 		done := 0
 		progress(done)

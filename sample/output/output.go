@@ -34,9 +34,13 @@ const maxGridPixels = 1 << 27
 //	other  a folder of numbered PNG files, and labels.csv
 type Target struct {
 	Path     string
-	Geometry model.Geometry
-	Labels   []int // one for each image
-	Columns  int   // of a grid; 0 makes it square
+	Geometry model.Geometry // of the values
+	Labels   []int          // one for each image
+	Columns  int            // of a grid; 0 makes it square
+
+	// Picture is the size of a picture, and Pixels makes one from an image's values.
+	Picture model.Geometry
+	Pixels  func(x []float32) ([]byte, error)
 }
 
 // Batches yields images [n,H,W,C] until there is one for each label.
@@ -51,14 +55,20 @@ func (t Target) ending() string {
 	return strings.ToLower(filepath.Ext(t.Path))
 }
 
+// Raw reports whether the values are written as they are, not as pictures.
+func (t Target) Raw() bool { return t.ending() == ".npy" }
+
 // Check refuses a target that cannot work, before any image is made for it.
 func (t Target) Check() error {
+	if c := t.Picture.Channels; !t.Raw() && c != 1 && c != 3 {
+		return settings.Errorf("images of %d channels are neither grey nor RGB; write a .npy file", c)
+	}
 	switch ending := t.ending(); ending {
 	case ".png", ".npz", ".npy":
 		if info, err := os.Stat(t.Path); err == nil && info.IsDir() {
 			return fmt.Errorf("write %s: it is a folder", t.Path)
 		}
-		if most := maxGridPixels / (t.Geometry.Height * t.Geometry.Width); ending == ".png" && len(t.Labels) > most {
+		if most := maxGridPixels / (t.Picture.Height * t.Picture.Width); ending == ".png" && len(t.Labels) > most {
 			return settings.Errorf("a grid holds at most %d of these images; write a folder or a .npz file", most)
 		}
 		return nil
@@ -117,6 +127,17 @@ func (t Target) each(batches Batches, visit func(i int, x []float32) error) erro
 	return nil
 }
 
+// eachPicture visits the images' pixels.
+func (t Target) eachPicture(batches Batches, visit func(i int, pixels []byte) error) error {
+	return t.each(batches, func(i int, x []float32) error {
+		pixels, err := t.Pixels(x)
+		if err != nil {
+			return err
+		}
+		return visit(i, pixels)
+	})
+}
+
 func (t Target) grid(w io.Writer, batches Batches) error {
 	const gap = 2
 	count, columns := len(t.Labels), t.Columns
@@ -124,11 +145,11 @@ func (t Target) grid(w io.Writer, batches Batches) error {
 		columns = int(math.Ceil(math.Sqrt(float64(count))))
 	}
 	cell := func(column, row int) image.Point {
-		return image.Pt(gap+column*(t.Geometry.Width+gap), gap+row*(t.Geometry.Height+gap))
+		return image.Pt(gap+column*(t.Picture.Width+gap), gap+row*(t.Picture.Height+gap))
 	}
 	sheet := picture.NewSheet(cell(min(columns, count), (count+columns-1)/columns))
-	err := t.each(batches, func(i int, x []float32) error {
-		sheet.Put(cell(i%columns, i/columns), t.Geometry.Image(model.ToPixels(x)), 1)
+	err := t.eachPicture(batches, func(i int, pixels []byte) error {
+		sheet.Put(cell(i%columns, i/columns), t.Picture.Image(pixels), 1)
 		return nil
 	})
 	if err != nil {
@@ -157,14 +178,13 @@ func (t Target) admBatch(w io.Writer, batches Batches) error {
 		}
 		return entry, npy.WriteHeader(entry, dtype, shape...)
 	}
-	g := t.Geometry
+	g := t.Picture
 	entry, err := begin("arr_0.npy", npy.Uint8, len(t.Labels), g.Height, g.Width, 3)
 	if err != nil {
 		return err
 	}
 	rgb := make([]byte, 3*g.Height*g.Width)
-	err = t.each(batches, func(_ int, x []float32) error {
-		pixels := model.ToPixels(x)
+	err = t.eachPicture(batches, func(_ int, pixels []byte) error {
 		for i := range rgb { // grey is repeated
 			rgb[i] = pixels[i/3*g.Channels+min(i%3, g.Channels-1)]
 		}
@@ -201,9 +221,9 @@ func (t Target) folder(batches Batches) error {
 		return disk.Describe("replace", labels, err)
 	}
 	table := []byte("file,label\n")
-	err = t.each(batches, func(i int, x []float32) error {
+	err = t.eachPicture(batches, func(i int, pixels []byte) error {
 		table = fmt.Appendf(table, "%s,%d\n", imageFile(i), t.Labels[i])
-		return picture.Save(filepath.Join(t.Path, imageFile(i)), t.Geometry.Image(model.ToPixels(x)))
+		return picture.Save(filepath.Join(t.Path, imageFile(i)), t.Picture.Image(pixels))
 	})
 	if err != nil {
 		return err

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/remeanflow/remeanflow/model"
 	"github.com/remeanflow/remeanflow/sample/score"
 	"github.com/remeanflow/remeanflow/train/data"
 	"github.com/remeanflow/remeanflow/train/data/fashion"
@@ -27,13 +28,17 @@ func TestFrechetAgainstTheClosedForm(t *testing.T) {
 	}
 }
 
-// An independent computation in PyTorch gives 0.5 for these images.
 func TestRealImagesAreNearTheTestSet(t *testing.T) {
 	images, err := data.Open(data.Builtin)
 	require.NoError(t, err)
 	components, err := fashion.Components()
 	require.NoError(t, err)
-	distance, err := components.Distance(images.Pixels())
+	x := make([]float32, images.Len()*784)
+	for i := range images.Len() {
+		_, err := images.Example(i, 0, x[i*784:][:784])
+		require.NoError(t, err)
+	}
+	distance, err := components.Distance(model.ToPixels(x))
 	require.NoError(t, err)
 	assert.InDelta(t, 0.5, distance, 0.05)
 }

@@ -19,6 +19,7 @@ type Result struct {
 	GFLOPs  float64 `json:"gflops,omitempty"` // per second, in matrix products
 	GBs     float64 `json:"gbs,omitempty"`    // gigabytes moved per second
 	// Relative is the time as a multiple of the first workload's in the group.
+	// Where they differ in size, it is the time for each FLOP.
 	Relative float64 `json:"relative"`
 }
 
@@ -34,6 +35,7 @@ type workload struct {
 type Group struct {
 	Name      string
 	workloads []preparer
+	perFLOP   bool
 }
 
 // Groups lists the benchmarks.
@@ -80,6 +82,9 @@ func (g Group) Run(ctx context.Context, e *gpu.Engine) ([]Result, error) {
 	for i, w := range loads {
 		s := best[i].Seconds()
 		results[i] = Result{g.Name, w.name, s, w.flops / s / 1e9, w.bytes / s / 1e9, s / best[0].Seconds()}
+		if g.perFLOP {
+			results[i].Relative = results[0].GFLOPs / results[i].GFLOPs
+		}
 	}
 	return results, nil
 }

@@ -16,10 +16,10 @@ func kernelGroups() []Group {
 	square := product{512, 512, 512, false}
 	layer := product{256, 1152, 4608, true} // the first layer of a SiT-XL/2 MLP, for one image
 	return []Group{
-		{"matmul 512×512×512", []preparer{square.on(gpu.Textbook), square.on(gpu.Tiled), square.on(gpu.Direct)}},
-		{"linear layer 256×1152×4608", []preparer{layer.prepare}},
-		{"conv 3×3, beside 512×512×512", []preparer{square.prepare, conv{4, 32, 64}.prepare, conv{1, 64, 192}.prepare, conv{16, 28, 12}.prepare}},
-		{"elementwise", []preparer{fusedTail}},
+		{"matmul 512×512×512", []preparer{square.on(gpu.Textbook), square.on(gpu.Tiled), square.on(gpu.Direct)}, false},
+		{"linear layer 256×1152×4608", []preparer{layer.prepare}, false},
+		{"conv 3×3, for each FLOP beside 512×512×512", []preparer{square.prepare, conv{4, 32, 64}.prepare, conv{1, 64, 192}.prepare, conv{16, 28, 12}.prepare}, true},
+		{"elementwise", []preparer{fusedTail}, false},
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 
 	"github.com/remeanflow/remeanflow/gpu"
 	"github.com/remeanflow/remeanflow/model"
+	"github.com/remeanflow/remeanflow/model/load"
 	"github.com/remeanflow/remeanflow/sample"
 	"github.com/remeanflow/remeanflow/train"
 	"github.com/remeanflow/remeanflow/train/data"
@@ -13,8 +14,8 @@ import (
 
 func stepGroups() []Group {
 	return []Group{
-		{"demo training step", []preparer{trainingStep(train.FlowMatching), trainingStep(train.MeanFlow)}},
-		{"demo sampling, 1024 images", []preparer{sampling(train.MeanFlow), sampling(train.FlowMatching)}},
+		{"demo training step", []preparer{trainingStep(train.FlowMatching), trainingStep(train.MeanFlow)}, false},
+		{"demo sampling, 1024 images", []preparer{sampling(train.MeanFlow), sampling(train.FlowMatching)}, false},
 	}
 }
 
@@ -34,7 +35,7 @@ func newSubject(objective train.Objective) (s subject, err error) {
 		return s, err
 	}
 	s.settings = s.recipe.Pretrain
-	if s.model, err = s.recipe.Network.Start(s.images, 0); err == nil && objective == train.MeanFlow {
+	if s.model, err = s.recipe.Network.Start(s.images, 0, load.Options{}); err == nil && objective == train.MeanFlow {
 		s.settings = s.recipe.Distill
 		s.model, err = s.model.NewStudent(0)
 	}

@@ -2,19 +2,14 @@
 package data
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
-	"errors"
+	"archive/zip"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/remeanflow/remeanflow/internal/disk"
-	"github.com/remeanflow/remeanflow/internal/idx"
 	"github.com/remeanflow/remeanflow/model"
 	"github.com/remeanflow/remeanflow/train/data/fashion"
 )
@@ -22,84 +17,65 @@ import (
 // Builtin is the path of the 5,000 Fashion-MNIST images inside the program.
 const Builtin = "builtin:fashion-mnist"
 
-// A Set is labelled images of one size. It implements train.Source.
+// A Set is images of one size, with or without labels. It implements train.Source.
 type Set struct {
 	Classes []string
+	// Encoding is how the images become a network's values. For latents, its
+	// scale and bias may be replaced by a model's own.
+	Encoding model.Encoding
 
 	geometry model.Geometry
-	pixels   []byte
-	labels   []byte
+	labels   []int32
+	digest   string
+	read     func(i int, visit uint64, x []float32) error
+	close    func()
 }
 
-// Open reads a data set: [Builtin], an IDX file of images with its labels beside
-// it, or a folder that holds those, of which the training pair is taken.
+// Open reads a data set, which is one of:
+//
+//   - [Builtin];
+//   - an IDX file of images with its labels beside it, or a folder that holds
+//     those, of which the training pair is taken;
+//   - an EDM2 data set of pixels or latents, as a zip file or a folder.
+//
+// Close it after use.
 func Open(path string) (*Set, error) {
 	if path == Builtin {
 		return readIDX(fashion.Files(), "fashion-mnist", fashion.ImagesFile)
 	}
 	info, err := os.Stat(path)
-	if err != nil {
+	switch {
+	case err != nil:
 		return nil, disk.Describe("read", path, err)
-	}
-	if !info.IsDir() {
+	case !info.IsDir() && strings.EqualFold(filepath.Ext(path), ".zip"):
+		archive, err := zip.OpenReader(path)
+		if err != nil {
+			return nil, fmt.Errorf("read %s: it is truncated, or not a zip file: %w", path, err)
+		}
+		s, err := readEDM2(archive, path)
+		if err != nil {
+			_ = archive.Close()
+			return nil, err
+		}
+		s.close = func() { _ = archive.Close() }
+		return s, nil
+	case !info.IsDir():
 		return readIDX(os.DirFS(filepath.Dir(path)), filepath.Dir(path), filepath.Base(path))
+	case disk.Exists(filepath.Join(path, edm2Labels)) || disk.Exists(filepath.Join(path, "00000")):
+		return readEDM2(os.DirFS(path), path)
 	}
 	names, _ := fs.Glob(os.DirFS(path), "*train-images*idx*") // the pattern is valid
 	if len(names) == 0 {
-		return nil, fmt.Errorf("%s has no IDX training images, such as train-images-idx3-ubyte.gz", path)
+		return nil, fmt.Errorf("%s has no IDX training images, such as train-images-idx3-ubyte.gz, and is not an EDM2 data set", path)
 	}
 	return readIDX(os.DirFS(path), path, names[0])
 }
 
-func readIDX(files fs.FS, dir, name string) (*Set, error) {
-	read := func(name string) (idx.Array, error) {
-		f, err := files.Open(name)
-		if errors.Is(err, fs.ErrNotExist) { // only one of the two may have been unpacked
-			other, packed := strings.CutSuffix(name, ".gz")
-			if !packed {
-				other += ".gz"
-			}
-			f, err = files.Open(other)
-		}
-		var a idx.Array
-		if err == nil {
-			defer f.Close()
-			a, err = idx.Read(f)
-		}
-		if err != nil {
-			return a, disk.Describe("read", filepath.Join(dir, name), err)
-		}
-		return a, nil
+// Close closes the file behind the images, if there is one.
+func (s *Set) Close() {
+	if s.close != nil {
+		s.close()
 	}
-
-	images, err := read(name)
-	if err != nil {
-		return nil, err
-	}
-	shape := append(slices.Clone(images.Shape), 1)
-	if len(shape) < 4 || len(shape) > 5 || shape[3] != 1 && shape[3] != 3 {
-		return nil, fmt.Errorf("%s holds an array %v, not grey or RGB images", filepath.Join(dir, name), images.Shape)
-	}
-	labelsName := strings.NewReplacer("images", "labels", "idx3", "idx1", "idx4", "idx1").Replace(name)
-	if labelsName == name {
-		return nil, fmt.Errorf("cannot tell where the labels of %s are; name the pair like train-images-idx3-ubyte and train-labels-idx1-ubyte", name)
-	}
-	labels, err := read(labelsName)
-	if err != nil {
-		return nil, err
-	}
-	if !slices.Equal(labels.Shape, shape[:1]) {
-		return nil, fmt.Errorf("%s holds an array %v, not the labels of %d images", filepath.Join(dir, labelsName), labels.Shape, shape[0])
-	}
-
-	s := &Set{geometry: model.Geometry{Height: shape[1], Width: shape[2], Channels: shape[3]}, pixels: images.Data, labels: labels.Data}
-	for class := range int(slices.Max(labels.Data)) + 1 {
-		s.Classes = append(s.Classes, strconv.Itoa(class))
-	}
-	if fashion.Begins(images.Data) { // IDX files hold no names
-		s.Classes = fashion.Classes()
-	}
-	return s, nil
 }
 
 // Len is the number of images.
@@ -108,20 +84,11 @@ func (s *Set) Len() int { return len(s.labels) }
 // Geometry is the size of each image.
 func (s *Set) Geometry() model.Geometry { return s.geometry }
 
-// Pixels is all the images' bytes, [N,H,W,C]. Do not change them.
-func (s *Set) Pixels() []byte { return s.pixels }
-
-// Example fills x with image i, and returns its label.
-func (s *Set) Example(i int, x []float32) (label int, err error) {
-	size := s.geometry.Len()
-	model.FromPixels(x, s.pixels[i*size:][:size])
-	return int(s.labels[i]), nil
-}
-
 // Digest identifies the images and their labels.
-func (s *Set) Digest() string {
-	hash := sha256.New()
-	hash.Write(s.pixels)
-	hash.Write(s.labels)
-	return hex.EncodeToString(hash.Sum(nil)[:8])
+func (s *Set) Digest() string { return s.digest }
+
+// Example fills x with image i, and returns its label. A latent is drawn around
+// its mean, differently for each visit.
+func (s *Set) Example(i int, visit uint64, x []float32) (label int, err error) {
+	return int(s.labels[i]), s.read(i, visit, x)
 }

@@ -17,7 +17,7 @@ func TestBuiltin(t *testing.T) {
 	s, err := Open(Builtin)
 	require.NoError(t, err)
 	assert.Equal(t, 5000, s.Len())
-	label, err := s.Example(0, make([]float32, 28*28))
+	label, err := s.Example(0, 0, make([]float32, 28*28))
 	require.NoError(t, err)
 	assert.Equal(t, "ankle boot", s.Classes[label])
 }
@@ -44,7 +44,7 @@ func TestIDXFolder(t *testing.T) {
 		assert.Equal(t, model.Geometry{Height: 1, Width: 2, Channels: 1}, s.Geometry())
 		assert.Equal(t, []string{"0", "1", "2"}, s.Classes)
 		x := make([]float32, 2)
-		label, err := s.Example(1, x)
+		label, err := s.Example(1, 0, x)
 		require.NoError(t, err)
 		assert.Equal(t, 2, label)
 		assert.Equal(t, []float32{-1, 1}, x)

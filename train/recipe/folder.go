@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/remeanflow/remeanflow/internal/disk"
+	"github.com/remeanflow/remeanflow/model/load"
 	"github.com/remeanflow/remeanflow/sample/coupling"
 	"github.com/remeanflow/remeanflow/train"
 )
@@ -56,7 +57,7 @@ func (r Recipe) checkExtension(dir string) error {
 	if err != nil {
 		return nil // no pairs yet, or damage that their stage will report
 	}
-	if teacher, err := openTeacher(dir); err == nil {
+	if teacher, err := (load.Options{}).Teacher(dir); err == nil {
 		defer teacher.Close()
 		if r.Teacher == "" && teacher.Origin.Steps != r.Pretrain.Steps {
 			return fmt.Errorf("pretrain.steps was %d and is now %d, but %s holds that teacher's pairs; %s",

@@ -3,13 +3,20 @@ package recipe
 import (
 	"cmp"
 	"fmt"
+	"strconv"
+	"strings"
 
 	"github.com/remeanflow/remeanflow/internal/settings"
 	"github.com/remeanflow/remeanflow/model"
+	"github.com/remeanflow/remeanflow/model/edm2"
 	"github.com/remeanflow/remeanflow/model/load"
 	"github.com/remeanflow/remeanflow/model/mlp"
+	"github.com/remeanflow/remeanflow/model/sit"
 	"github.com/remeanflow/remeanflow/train/data"
 )
+
+// Architectures describes the names that [Network.Arch] takes.
+const Architectures = "mlp, edm2-SIZE (tiny, xs, s, m, l, xl, xxl) or sit-SIZE/PATCH (tiny, s, b, l, xl), such as sit-xl/2"
 
 // Network is the settings of the teacher that pretraining starts from.
 type Network struct {
@@ -21,39 +28,59 @@ type Network struct {
 	From string `toml:"from"`
 }
 
-func (n Network) build() (model.Network, model.Path, error) {
-	network := mlp.Network{Width: cmp.Or(n.Width, 96), Depth: cmp.Or(n.Depth, 3)}
-	return network, mlp.Path(), cmp.Or(settings.OneOf("arch", n.Arch, "mlp"), network.Check())
+// build lays the architecture out for images of a size.
+func (n Network) build(g model.Geometry) (network model.Network, path model.Path, err error) {
+	family, size, _ := strings.Cut(strings.ToLower(n.Arch), "-")
+	size, patchText, hasPatch := strings.Cut(size, "/")
+	patch, patchErr := strconv.Atoi(cmp.Or(patchText, "2"))
+
+	if unet, ok := edm2.Sizes()[size]; ok && family == "edm2" && !hasPatch {
+		unet.Width, unet.Blocks = cmp.Or(n.Width, unet.Width), cmp.Or(n.Depth, unet.Blocks)
+		if err := settings.InRange("depth", unet.Blocks, 1, 32); err != nil {
+			return nil, path, err
+		}
+		network, path = unet.For(g), edm2.Path()
+	} else if transformer, ok := sit.Sizes()[size]; ok && family == "sit" && patchErr == nil {
+		if n.Width != 0 { // keep about the same width of head
+			transformer.Heads = max(n.Width*transformer.Heads/transformer.Width, 1)
+			transformer.Width, transformer.Hidden = n.Width, 4*n.Width
+		}
+		transformer.Depth, transformer.Patch = cmp.Or(n.Depth, transformer.Depth), patch
+		network, path = transformer, sit.Path()
+	} else if strings.EqualFold(n.Arch, "mlp") {
+		network, path = mlp.Network{Width: cmp.Or(n.Width, 96), Depth: cmp.Or(n.Depth, 3)}, mlp.Path()
+	} else {
+		return nil, path, settings.Errorf("arch is %q; it must be %s", n.Arch, Architectures)
+	}
+	return network, path, network.Check()
 }
 
-// Start returns the model that pretraining on some images begins with.
-func (n Network) Start(images *data.Set, seed uint64) (*model.Model, error) {
+// Start returns the model that pretraining on some images begins with. A model to
+// fine-tune gets the images' classes, and latent images get its scale and bias.
+func (n Network) Start(images *data.Set, seed uint64, loader load.Options) (*model.Model, error) {
 	if n.From == "" {
-		network, path, err := n.build()
+		network, path, err := n.build(images.Geometry())
 		if err != nil {
 			return nil, err
 		}
 		return model.New(network, model.Description{
-			Geometry: images.Geometry(), Classes: images.Classes, Encoding: model.Pixels(), Path: path,
+			Geometry: images.Geometry(), Classes: images.Classes, Encoding: images.Encoding, Path: path,
 		}, seed)
 	}
-	m, err := openTeacher(n.From)
+	from, err := loader.Teacher(n.From)
 	if err != nil {
 		return nil, err
 	}
-	if len(m.Classes) != len(images.Classes) {
-		m.Close()
-		return nil, fmt.Errorf("%s has %d classes, and the images have %d", n.From, len(m.Classes), len(images.Classes))
+	if from.Encoding.Kind != images.Encoding.Kind || from.Geometry != images.Geometry() {
+		from.Close()
+		return nil, fmt.Errorf("%s is for %s of %v, and the data is %s of %v",
+			n.From, from.Encoding.Kind, from.Geometry, images.Encoding.Kind, images.Geometry())
 	}
-	m.Classes = images.Classes
-	return m, nil
-}
-
-func openTeacher(path string) (*model.Model, error) {
-	m, err := load.Teacher(path)
-	if err == nil && m.Student {
-		m.Close()
-		return nil, fmt.Errorf("%s is a student; give a teacher", path)
+	images.Encoding.Scale, images.Encoding.Bias = from.Encoding.Scale, from.Encoding.Bias
+	from.Encoding = images.Encoding
+	m, err := from.WithClasses(images.Classes, seed)
+	if err != nil {
+		from.Close()
 	}
 	return m, err
 }

@@ -19,6 +19,7 @@ import (
 
 	"github.com/remeanflow/remeanflow/internal/disk"
 	"github.com/remeanflow/remeanflow/internal/settings"
+	"github.com/remeanflow/remeanflow/model"
 	"github.com/remeanflow/remeanflow/sample"
 	"github.com/remeanflow/remeanflow/sample/coupling"
 	"github.com/remeanflow/remeanflow/train"
@@ -32,6 +33,8 @@ type Recipe struct {
 	Data string `toml:"data"`
 	// Teacher is a model to use instead of pretraining one.
 	Teacher string `toml:"teacher"`
+	// Heads is the number of heads in a SiT checkpoint; see load.Options.
+	Heads int `toml:"heads"`
 	// SaveEvery is the seconds between checkpoints; 0 chooses by their cost.
 	SaveEvery float64 `toml:"save_every"`
 
@@ -45,7 +48,8 @@ type Recipe struct {
 type Couple struct {
 	Count int `toml:"count"`
 	sample.Method
-	Batch int `toml:"batch"`
+	Guide string `toml:"guide"` // a model; see sample.Options
+	Batch int    `toml:"batch"`
 }
 
 // Default is what a recipe has wherever it is silent.
@@ -103,7 +107,7 @@ func Load(name string) (Recipe, error) {
 
 // mapPaths replaces each relative path.
 func (r *Recipe) mapPaths(resolve func(string) string) {
-	for _, path := range []*string{&r.Data, &r.Teacher, &r.Network.From} {
+	for _, path := range []*string{&r.Data, &r.Teacher, &r.Network.From, &r.Couple.Guide} {
 		if *path != "" && *path != data.Builtin && !filepath.IsAbs(*path) {
 			*path = resolve(*path)
 		}
@@ -156,9 +160,10 @@ func (r Recipe) Check() error {
 	if r.Seed > math.MaxInt64 { // TOML's limit
 		return settings.Errorf("seed is %d; it must be below 2⁶³", r.Seed)
 	}
-	_, _, err := r.Network.build()
+	_, _, err := r.Network.build(model.Geometry{Height: 64, Width: 64})
 	return cmp.Or(
 		settings.InRange("save_every", r.SaveEvery, 0, 1e9),
+		settings.InRange("heads", r.Heads, 0, 8192),
 		in("network", err),
 		in("pretrain", r.Pretrain.Check()),
 		in("pretrain", settings.OneOf("objective", r.Pretrain.Objective, train.FlowMatching)),

@@ -3,6 +3,7 @@ package recipe
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"path/filepath"
 	"sync"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"github.com/remeanflow/remeanflow/gpu"
 	"github.com/remeanflow/remeanflow/internal/disk"
 	"github.com/remeanflow/remeanflow/internal/settings"
+	"github.com/remeanflow/remeanflow/model/load"
 	"github.com/remeanflow/remeanflow/sample"
 	"github.com/remeanflow/remeanflow/sample/coupling"
 	"github.com/remeanflow/remeanflow/train"
@@ -21,7 +23,6 @@ type Progress struct {
 	Stage       string // pretrain, couple or distill
 	Done, Total int
 	Metrics     train.Metrics // the latest, in a training stage
-	Damage      error         // why a shard of pairs is being made again
 }
 
 // A Runner runs a recipe's stages. Each resumes what it finds in its folder, and
@@ -30,6 +31,8 @@ type Runner struct {
 	Engine   *gpu.Engine
 	Recipe   Recipe
 	Progress func(Progress) // may be nil
+	// Note, if set, is told of assumptions, repairs and the like, a line at a time.
+	Note func(string)
 }
 
 // Run runs every stage in one folder, and returns the student's path. Pretraining
@@ -63,7 +66,8 @@ func (r Runner) Pretrain(ctx context.Context, dir string) (teacher string, err e
 	if err != nil {
 		return "", err
 	}
-	m, err := r.Recipe.Network.Start(images, r.Recipe.Seed)
+	defer images.Close()
+	m, err := r.Recipe.Network.Start(images, r.Recipe.Seed, r.loader())
 	if err != nil {
 		return "", err
 	}
@@ -76,17 +80,27 @@ func (r Runner) Couple(ctx context.Context, teacher, dir string) (coupling.Manif
 	if err := r.Recipe.Check(); err != nil {
 		return coupling.Manifest{}, err
 	}
-	m, err := openTeacher(teacher)
+	m, err := r.loader().Teacher(teacher)
 	if err != nil {
 		return coupling.Manifest{}, err
 	}
 	defer m.Close()
 	c := r.Recipe.Couple
+	options := sample.Options{Method: c.Method, Batch: c.Batch}
+	if c.Guide != "" {
+		if options.Guide, err = r.loader().Teacher(c.Guide); err != nil {
+			return coupling.Manifest{}, err
+		}
+		defer options.Guide.Close()
+	}
 	return coupling.Generate(ctx, r.Engine, coupling.Job{
 		Teacher: m, Dir: dir, Count: c.Count, Seed: r.Recipe.Seed,
-		Options: sample.Options{Method: c.Method, Batch: c.Batch}, SaveEvery: r.saveEvery(),
+		Options: options, SaveEvery: r.saveEvery(),
 		Progress: func(p coupling.Progress) {
-			r.report(Progress{Stage: "couple", Done: p.Done, Total: p.Total, Damage: p.Damage})
+			r.report(Progress{Stage: "couple", Done: p.Done, Total: p.Total})
+			if p.Damage != nil {
+				r.note(p.Damage.Error() + "; making it again")
+			}
 		},
 	})
 }
@@ -97,7 +111,7 @@ func (r Runner) Distill(ctx context.Context, teacher, pairs, dir string) (studen
 	if err := r.Recipe.Check(); err != nil {
 		return "", err
 	}
-	m, err := openTeacher(teacher)
+	m, err := r.loader().Teacher(teacher)
 	if err != nil {
 		return "", err
 	}
@@ -118,6 +132,9 @@ func (r Runner) Distill(ctx context.Context, teacher, pairs, dir string) (studen
 	if r.Recipe.Distill.Objective == train.MeanFlow { // flow matching on pairs is plain reflow
 		if start, err = m.NewStudent(r.Recipe.Seed); err != nil {
 			return "", err
+		}
+		if start.RefitError > 0 {
+			r.note(fmt.Sprintf("refitted the time embedding from ln σ to t, with a relative error of %.3f", start.RefitError))
 		}
 	}
 	return r.train(ctx, "distill", train.Job{Model: start, Source: store, Settings: r.Recipe.Distill, Dir: dir, Name: studentName})
@@ -147,5 +164,13 @@ func (r Runner) saveEvery() time.Duration {
 func (r Runner) report(p Progress) {
 	if r.Progress != nil {
 		r.Progress(p)
+	}
+}
+
+func (r Runner) loader() load.Options { return load.Options{Heads: r.Recipe.Heads, Note: r.Note} }
+
+func (r Runner) note(text string) {
+	if r.Note != nil {
+		r.Note(text)
 	}
 }

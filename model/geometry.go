@@ -5,7 +5,6 @@ import (
 	"image"
 
 	"github.com/remeanflow/remeanflow/gpu"
-	"github.com/remeanflow/remeanflow/internal/settings"
 )
 
 // Geometry is the size of one image. In memory, channels are last.
@@ -69,30 +68,4 @@ func (g Geometry) Image(pixels []byte) image.Image {
 		rgb.Pix[4*i+3] = 0xff
 	}
 	return rgb
-}
-
-// An Encoding relates a network's values to pictures.
-type Encoding struct {
-	Kind string `json:"kind"`
-}
-
-// Pixels is the encoding x = pixel/127.5 − 1.
-func Pixels() Encoding { return Encoding{Kind: "pixels"} }
-
-func (e Encoding) check() error { return settings.OneOf("the encoding", e.Kind, Pixels().Kind) }
-
-// FromPixels fills x with the values of some bytes.
-func FromPixels(x []float32, pixels []byte) {
-	for i, p := range pixels {
-		x[i] = float32(p)/127.5 - 1
-	}
-}
-
-// ToPixels rounds values to bytes.
-func ToPixels(x []float32) []byte {
-	pixels := make([]byte, len(x))
-	for i, v := range x {
-		pixels[i] = byte(min(max(127.5*v+128, 0), 255))
-	}
-	return pixels
 }
