@@ -19,6 +19,9 @@ type meter struct {
 	stage        string
 	first, total int // first is what was done before this process began
 	start, due   time.Time
+	// The time left goes by the pace since the first advance, which holds the compiling.
+	paceFrom int
+	paceSince time.Time
 	status       atomic.Pointer[string]
 	ended        bool
 
@@ -44,13 +47,17 @@ func (m *meter) update(done int, note string) {
 	}
 	elapsed := time.Since(m.start)
 	status := fmt.Sprintf("%d/%d", done, m.total)
-	switch rate := float64(done-m.first) / elapsed.Seconds(); {
+	if m.paceFrom == 0 && done > m.first {
+		m.paceFrom, m.paceSince = done, time.Now()
+	}
+	switch {
 	case m.first == m.total:
 		status += "  already done"
 	case done == m.total:
-		status += fmt.Sprintf("  %.4g/s  in %v", rate, elapsed.Round(100*time.Millisecond))
-	case rate > 0:
-		status += fmt.Sprintf("  %.4g/s  %v left", rate, time.Duration(float64(m.total-done)/rate)*time.Second)
+		status += fmt.Sprintf("  %.1f/s  in %v", float64(done-m.first)/elapsed.Seconds(), elapsed.Round(100*time.Millisecond))
+	case m.paceFrom > 0 && done > m.paceFrom:
+		rate := float64(done-m.paceFrom) / time.Since(m.paceSince).Seconds()
+		status += fmt.Sprintf("  %.1f/s  %v left", rate, time.Duration(float64(m.total-done)/rate)*time.Second)
 	}
 	if note != "" {
 		status += "  " + note

@@ -61,7 +61,6 @@ func TestClassesByNameOrNumber(t *testing.T) {
 }
 
 func TestDamagedFilesAreNamed(t *testing.T) {
-	type tensors = map[string]tensorfile.Tensor
 	header := func(from, to string) func(tensors, map[string]string) {
 		return func(_ tensors, meta map[string]string) {
 			meta["remeanflow"] = strings.Replace(meta["remeanflow"], from, to, 1)
