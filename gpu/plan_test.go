@@ -1,6 +1,7 @@
 package gpu_test
 
 import (
+	"math"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -239,4 +240,12 @@ func TestLoopsPastTheBudgetAreRefused(t *testing.T) {
 	} else {
 		assert.NoError(t, err)
 	}
+}
+
+func TestClampKeepsNaN(t *testing.T) {
+	a, g := gputest.Arena(t), gputest.Engine(t).NewGraph()
+	got, err := check.Evaluate(t.Context(), a, check.Given(a, g, []float32{float32(math.NaN()), float32(math.Inf(1))}, 2).Clamp(0, 1))
+	require.NoError(t, err)
+	assert.True(t, math.IsNaN(float64(got[0][0])))
+	assert.Equal(t, float32(1), got[0][1])
 }

@@ -2,6 +2,8 @@ package model
 
 import (
 	"fmt"
+	"math"
+	"slices"
 
 	"github.com/remeanflow/remeanflow/internal/settings"
 )
@@ -34,7 +36,15 @@ func (e Encoding) check(g Geometry) error {
 	if e.Latent() && (len(e.Scale) != g.Channels || len(e.Bias) != g.Channels) {
 		return fmt.Errorf("the encoding has %d scales and %d biases for %d channels", len(e.Scale), len(e.Bias), g.Channels)
 	}
+	if !Finite(e.Scale) || !Finite(e.Bias) || slices.Contains(e.Scale, 0) {
+		return fmt.Errorf("the encoding's scale %v and bias %v cannot be undone", e.Scale, e.Bias)
+	}
 	return settings.OneOf("the encoding", e.Kind, Pixels().Kind, latents)
+}
+
+// Finite reports whether no value is infinite or NaN.
+func Finite(x []float32) bool {
+	return !slices.ContainsFunc(x, func(v float32) bool { return !(math.Abs(float64(v)) <= math.MaxFloat32) })
 }
 
 // FromPixels fills x with the values of some bytes.

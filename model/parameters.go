@@ -38,7 +38,7 @@ func (t Tensors) Need(rank int, names ...string) error {
 			return fmt.Errorf("the tensor %s is missing", name)
 		}
 		if shape := t.Shapes[name]; len(shape) != rank || shape.Len() == 0 {
-			return fmt.Errorf("the tensor %s is %v, and the network needs %d axes", name, shape, rank)
+			return fmt.Errorf("the tensor %s is %v, and the network needs %d axes, none empty", name, shape, rank)
 		}
 	}
 	return nil

@@ -10,7 +10,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/remeanflow/remeanflow/gpu"
@@ -223,7 +222,7 @@ func (s *Sampler) solve(ctx context.Context, stages []stage, labels []int, begin
 			return nil, err
 		}
 		x = x[:len(batch)*size]
-		if slices.ContainsFunc(x, func(v float32) bool { return !(math.Abs(float64(v)) <= math.MaxFloat32) }) {
+		if !model.Finite(x) {
 			return nil, errors.New("the images are not finite: the model's weights, or the given noise, are damaged")
 		}
 		images = append(images, x...)

@@ -14,22 +14,27 @@ const HEADS_PER_IMAGE = {{.PerImage}}u;
 const SCALE = {{float .Scale}}; // 1/√WIDTH
 const GROUPS = {{div .Length .Size}}u; // workgroups to a head
 
-alias Vector = array<Quad, {{.Quads}}>;
+// It is not an array, which naga 0.19 cannot return from a function in HLSL.
+struct Vector {
+{{- range .Quads}}
+    q{{.}}: Quad,
+{{- end}}
+}
 
 fn inner(a: Vector, b: Vector) -> f32 {
     var sum = Quad();
 {{- range .Quads}}
-    sum = fma(a[{{.}}], b[{{.}}], sum);
+    sum = fma(a.q{{.}}, b.q{{.}}, sum);
 {{- end}}
     return dot(sum, Quad(1.0));
 }
 
 fn add_scaled(a: Vector, c: f32, b: Vector) -> Vector {
-    return Vector({{range .Quads}}fma(Quad(c), b[{{.}}], a[{{.}}]), {{end}});
+    return Vector({{range .Quads}}fma(Quad(c), b.q{{.}}, a.q{{.}}), {{end}});
 }
 
 fn rescaled(a: Vector, c: f32) -> Vector {
-    return Vector({{range .Quads}}c * a[{{.}}], {{end}});
+    return Vector({{range .Quads}}c * a.q{{.}}, {{end}});
 }
 {{range $name := .Operands}}
 fn vector_{{$name}}(head: u32, token: u32) -> Vector {
@@ -46,7 +51,7 @@ fn main(@builtin(workgroup_id) workgroup: vec3<u32>, @builtin(local_invocation_i
     if wanted { // the result is laid out [image, token, head]
         let row = (head / HEADS_PER_IMAGE * LENGTH + token) * HEADS_PER_IMAGE + head % HEADS_PER_IMAGE;
 {{- range .Quads}}
-        finish(row, {{mul . 4}}u, result[{{.}}]);
+        finish(row, {{mul . 4}}u, result.q{{.}});
 {{- end}}
     }
 }

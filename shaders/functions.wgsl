@@ -29,9 +29,12 @@ fn inverse_root(x: Dual) -> Dual {
     return chain(x, r, -0.5 * r * r * r);
 }
 
+// clamp may turn a NaN into a bound, which would hide a fault from every check
+// downstream. Compilers fold x != x, so NaN is known by its bits.
 fn clamped(x: Dual, low: f32, high: f32) -> Dual {
     let free = (x.value >= Quad(low)) & (x.value <= Quad(high));
-    return Dual(clamp(x.value, Quad(low), Quad(high)), select(Quad(), x.tangent, free));
+    let nan = (bitcast<vec4<u32>>(x.value) & vec4(0x7fffffffu)) > vec4(0x7f800000u);
+    return Dual(select(clamp(x.value, Quad(low), Quad(high)), x.value, nan), select(Quad(), x.tangent, free));
 }
 
 // wrapped brings an angle into [−π, π], outside which WGSL promises little for

@@ -1,6 +1,7 @@
 package train
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -65,24 +66,32 @@ const (
 	maxError  = 1e6
 )
 
-// diverged needs both signs: layer norms can keep a ruined network finite.
-func (m Metrics) diverged() bool { return m.streak >= maxStreak || m.InstantError > maxError }
+// diverged needs both signs: layer norms can keep a ruined network finite. The
+// error of rows with r < t spikes in healthy runs, so it counts only if it is all
+// that there is.
+func (m Metrics) diverged() bool {
+	return m.streak >= maxStreak || cmp.Or(m.InstantError, m.IntervalError) > maxError
+}
 
 // healthy tries the present weights on coming rows, without updating them. Past
 // losses cannot tell whether the last update was the one that ruined them. A few
 // batches are tried, in case the fault is in the data.
 func (t *Trainer) healthy(ctx context.Context) (bool, error) {
+	var unreadable error
 	for ahead := range 4 {
-		if err := t.accumulate(ctx, t.parts[0], t.step+ahead); err != nil {
+		if unreadable = t.load(t.parts[0], t.step+ahead); unreadable != nil {
+			continue
+		}
+		if err := t.parts[0].plan.Run(ctx); err != nil {
 			return false, err
 		}
 		m, err := t.measures.Download(ctx)
 		if err != nil {
 			return false, err
 		}
-		if m[0] <= math.MaxFloat32 && m[1] <= maxError {
+		if m[0] <= math.MaxFloat32 && cmp.Or(m[1], m[2]) <= maxError {
 			return true, nil
 		}
 	}
-	return false, nil
+	return false, unreadable
 }

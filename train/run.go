@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"time"
 
@@ -48,13 +49,14 @@ func (job Job) CheckpointPath() string {
 // Run trains to the end, from the checkpoint if there is one. However often it
 // is killed and run again, it ends with the same bits on the same device. If ctx
 // ends, it saves a checkpoint and returns the cause. Work done with other
-// settings is never overwritten, unless they differ only by having fewer steps.
+// settings is refused, unless they differ only by having fewer steps: that work is
+// continued, and its model is kept as NAME-STEPS.safetensors.
 func Run(ctx context.Context, e *gpu.Engine, job Job) error {
 	if err := compatible(job.Model, job.Source, job.Settings); err != nil {
 		return err
 	}
 	job.Settings = job.resolve(job.Model)
-	unlock, err := disk.Lock(job.Dir)
+	unlock, err := disk.Lock(job.Dir, ".safetensors")
 	if err != nil {
 		return err
 	}
@@ -85,6 +87,7 @@ type runner struct {
 	trainer *Trainer
 
 	latest    Metrics
+	extended  int // the steps of the finished model that this run continues
 	savedStep int
 	due       time.Time // of the next checkpoint
 }
@@ -125,6 +128,7 @@ func (r *runner) finished() (bool, error) {
 	if !disk.Exists(r.CheckpointPath()) {
 		return false, fmt.Errorf("%s cannot be extended without %s", r.ModelPath(), r.CheckpointPath())
 	}
+	r.extended = s.origin.Steps
 	return false, nil
 }
 
@@ -174,6 +178,12 @@ func (r *runner) loop(ctx context.Context) error {
 			return err
 		}
 		r.report(t.step)
+	}
+	if r.extended > 0 { // pairs or a student may have been built on the shorter run's model
+		kept := filepath.Join(r.Dir, fmt.Sprintf("%s-%d.safetensors", r.Name, r.extended))
+		if err := os.Rename(r.ModelPath(), kept); err != nil {
+			return disk.Describe("write", kept, err)
+		}
 	}
 	return t.trained(steady, r.origin).Save(r.ModelPath())
 }

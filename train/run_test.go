@@ -88,6 +88,7 @@ func TestOnlyMoreStepsMayChange(t *testing.T) {
 	require.NoError(t, Run(t.Context(), e, job))
 	assert.Equal(t, 9, savedStep(t, job))
 	assert.NotEqual(t, finished, read(t, job.ModelPath()))
+	assert.Equal(t, finished, read(t, filepath.Join(job.Dir, "student-5.safetensors")))
 }
 
 func TestDivergenceKeepsTheLastHealthyCheckpoint(t *testing.T) {
@@ -103,12 +104,35 @@ func TestDivergenceKeepsTheLastHealthyCheckpoint(t *testing.T) {
 	assert.NoFileExists(t, job.ModelPath())
 }
 
-// The first step's own loss is finite in both cases, and it ruins the weights.
+// The first step's own loss is finite, and it ruins the weights: they overflow, or stay
+// finite but absurd.
 func TestRuinedWeightsAreNeverSaved(t *testing.T) {
-	for name, rate := range map[string]float64{"infinite": 1e30, "finite but absurd": 1e5} {
-		job := newJob(t, 50)
-		job.Rate, job.SaveEvery = rate, time.Nanosecond
-		assert.ErrorIs(t, Run(t.Context(), gputest.Engine(t), job), ErrDiverged, name)
-		assert.NoFileExists(t, job.CheckpointPath(), name)
+	for _, rate := range []float64{1e30, 1e5} {
+		for _, intervalEvery := range []int{4, 1} {
+			job := newJob(t, 50)
+			job.Rate, job.IntervalEvery, job.SaveEvery = rate, intervalEvery, time.Nanosecond
+			assert.ErrorIs(t, Run(t.Context(), gputest.Engine(t), job), ErrDiverged, "rate %g", rate)
+			assert.NoFileExists(t, job.CheckpointPath(), "rate %g", rate)
+		}
 	}
+}
+
+// unreadable fails for one row of the run, as a damaged image does.
+type unreadable struct {
+	twoTones
+	visit uint64
+}
+
+func (s *unreadable) Example(i int, visit uint64, x []float32) (int, error) {
+	if visit == s.visit {
+		return 0, os.ErrInvalid
+	}
+	return s.twoTones.Example(i, visit, x)
+}
+
+func TestAnUnreadableImageLosesNoSteps(t *testing.T) {
+	job := newJob(t, 50)
+	job.Source = &unreadable{visit: 12*8 + 3}
+	require.ErrorIs(t, Run(t.Context(), gputest.Engine(t), job), os.ErrInvalid)
+	assert.Equal(t, 12, savedStep(t, job))
 }

@@ -169,7 +169,10 @@ func (t *Trainer) updateGraphs() []*gpu.Graph {
 // first, the step has not happened.
 func (t *Trainer) Step(ctx context.Context) error {
 	for _, part := range t.parts {
-		if err := t.accumulate(ctx, part, t.step); err != nil {
+		if err := t.load(part, t.step); err != nil {
+			return err
+		}
+		if err := part.plan.Run(ctx); err != nil {
 			return err
 		}
 	}
@@ -184,13 +187,6 @@ func (t *Trainer) Step(ctx context.Context) error {
 	}
 	t.step++
 	return nil
-}
-
-func (t *Trainer) accumulate(ctx context.Context, part microBatch, step int) error {
-	if err := t.load(part, step); err != nil {
-		return err
-	}
-	return part.plan.Run(ctx)
 }
 
 // Model is the trained model: the moving average of the weights. It reads them

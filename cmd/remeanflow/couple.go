@@ -14,21 +14,21 @@ func coupleCommand() command {
 		declare: func(flags *pflag.FlagSet) action {
 			teacher := flags.String("teacher", "", "the teacher: a `MODEL` file, a run folder, an EDM2 .pkl or a SiT .pt")
 			out := flags.String("out", "", "the folder `DIR` of the pairs; those found there are kept")
-			settings := newRecipeFlags(flags, "")
-			settings.alias("count", "couple.count", "make `N` pairs in all")
-			settings.alias("solver", "couple.solver", "`NAME`: heun or euler (default heun)")
-			settings.alias("steps", "couple.steps", "`N` solver steps (default 32)")
-			settings.alias("guidance", "couple.guidance", guidanceUsage+" (default 1)")
-			settings.alias("guide", "couple.guide", guideUsage)
-			settings.alias("batch", "couple.batch", batchUsage)
-			settings.common()
+			options := newRecipeFlags(flags, "")
+			options.alias("count", "couple.count", "make `N` pairs in all")
+			options.alias("solver", "couple.solver", "`NAME`: heun or euler (default heun)")
+			options.alias("steps", "couple.steps", "`N` solver steps (default 32)")
+			options.alias("guidance", "couple.guidance", guidanceUsage+" (default 1)")
+			options.alias("guide", "couple.guide", guideUsage)
+			options.alias("batch", "couple.batch", batchUsage)
+			options.common()
 
 			return func(ctx context.Context, app *app) error {
 				needs := []string{"teacher", "out", "count"}
 				if flags.Changed("recipe") {
 					needs = needs[:2]
 				}
-				runner, err := settings.runner(app, needs...)
+				runner, err := options.runner(app, needs...)
 				if err != nil {
 					return err
 				}

@@ -15,11 +15,11 @@ func demoCommand() command {
 		summary: "Run the whole method on built-in Fashion-MNIST images, in minutes",
 		declare: func(flags *pflag.FlagSet) action {
 			out := flags.String("out", "runs/demo", "the run folder `DIR`")
-			settings := newRecipeFlags(flags, "demo")
-			settings.common()
+			options := newRecipeFlags(flags, "demo")
+			options.common()
 
 			return func(ctx context.Context, app *app) error {
-				runner, err := settings.runner(app)
+				runner, err := options.runner(app)
 				if err != nil {
 					return err
 				}

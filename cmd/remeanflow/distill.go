@@ -15,13 +15,13 @@ func distillCommand() command {
 			teacher := flags.String("teacher", "", "the teacher: a `MODEL` file, a run folder, an EDM2 .pkl or a SiT .pt")
 			pairs := flags.String("couplings", "", "the folder `DIR` of its pairs")
 			out := flags.String("out", "", "the run folder `DIR`; work found there is resumed")
-			settings := newRecipeFlags(flags, "")
-			settings.alias("steps", "distill.steps", "train for `N` steps in all (default 20000)")
-			settings.alias("batch", "distill.batch", "`N` pairs a step (default 128)")
-			settings.common()
+			options := newRecipeFlags(flags, "")
+			options.alias("steps", "distill.steps", "train for `N` steps in all (default 20000)")
+			options.alias("batch", "distill.batch", "`N` pairs a step (default 128)")
+			options.common()
 
 			return func(ctx context.Context, app *app) error {
-				runner, err := settings.runner(app, "teacher", "couplings", "out")
+				runner, err := options.runner(app, "teacher", "couplings", "out")
 				if err != nil {
 					return err
 				}

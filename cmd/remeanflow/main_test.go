@@ -186,6 +186,8 @@ func testBadInput(t *testing.T) {
 		{"pretrain --data x.png --out o", 1, "not an IDX file"},
 		{"pretrain --out o", 2, "give --data"},
 		{"pretrain --out o --steps -1", 2, "pretrain.steps is -1"},
+		{"pretrain --out o --from run --arch mlp", 2, "not both"},
+		{"couple --teacher run --out o --count 1 --guidance 0", 2, "guidance is 0"},
 		{"run --recipe large --out o", 2, "no recipe large"},
 		{"run --recipe x.png --out o", 2, "x.png: line 1"},
 		{"demo --set distill.speed=1", 2, "distill.speed"},

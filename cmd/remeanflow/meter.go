@@ -20,10 +20,10 @@ type meter struct {
 	first, total int // first is what was done before this process began
 	start, due   time.Time
 	// The time left goes by the pace since the first advance, which holds the compiling.
-	paceFrom int
+	paceFrom  int
 	paceSince time.Time
-	status       atomic.Pointer[string]
-	ended        bool
+	status    atomic.Pointer[string]
+	ended     bool
 
 	display *mpb.Progress // nil in a log
 	bar     *mpb.Bar

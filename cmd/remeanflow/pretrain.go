@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/remeanflow/remeanflow/internal/settings"
 	"github.com/remeanflow/remeanflow/train/recipe"
 )
 
@@ -16,17 +17,20 @@ func pretrainCommand() command {
 		example: "--data /usr/share/datasets/fashion-mnist --out runs/fashion --steps 5000",
 		summary: "Train or fine-tune a many-step teacher by flow matching",
 		declare: func(flags *pflag.FlagSet) action {
-			settings := newRecipeFlags(flags, "")
-			settings.alias("data", "data", dataUsage)
+			options := newRecipeFlags(flags, "")
+			options.alias("data", "data", dataUsage)
 			out := flags.String("out", "", "the run folder `DIR`; work found there is resumed")
-			settings.alias("arch", "network.arch", "`NAME`: "+recipe.Architectures+" (default mlp)")
-			settings.alias("from", "network.from", "fine-tune this `MODEL` instead")
-			settings.alias("steps", "pretrain.steps", "train for `N` steps in all (default 20000)")
-			settings.alias("batch", "pretrain.batch", "`N` images a step (default 128)")
-			settings.common()
+			options.alias("arch", "network.arch", "`NAME`: "+recipe.Architectures+" (default mlp)")
+			options.alias("from", "network.from", "fine-tune this `MODEL` instead")
+			options.alias("steps", "pretrain.steps", "train for `N` steps in all (default 20000)")
+			options.alias("batch", "pretrain.batch", "`N` images a step (default 128)")
+			options.common()
 
 			return func(ctx context.Context, app *app) error {
-				runner, err := settings.runner(app, "out")
+				if flags.Changed("arch") && flags.Changed("from") {
+					return settings.Errorf("give --arch or --from, not both: a model has its own architecture")
+				}
+				runner, err := options.runner(app, "out")
 				if err != nil {
 					return err
 				}

@@ -13,13 +13,13 @@ func runCommand() command {
 		summary: "Run every stage of a recipe: pretrain, couple and distill",
 		declare: func(flags *pflag.FlagSet) action {
 			out := flags.String("out", "", "the run folder `DIR`; work found there is resumed")
-			settings := newRecipeFlags(flags, "")
-			settings.alias("teacher", "teacher", "use this `MODEL` instead of pretraining one")
-			settings.alias("data", "data", dataUsage)
-			settings.common()
+			options := newRecipeFlags(flags, "")
+			options.alias("teacher", "teacher", "use this `MODEL` instead of pretraining one")
+			options.alias("data", "data", dataUsage)
+			options.common()
 
 			return func(ctx context.Context, app *app) error {
-				runner, err := settings.runner(app, "recipe", "out")
+				runner, err := options.runner(app, "recipe", "out")
 				if err != nil {
 					return err
 				}

@@ -83,7 +83,7 @@ func Open(selector string) (*Device, error) {
 	return &Device{
 		info: set.infos[n], limits: limits,
 		adapters: set, device: dev, queue: dev.GetQueue(),
-		pipelines: map[string]*pipeline{}, completed: newCounter(), budget: defaultBudget(set.infos[n].Kind),
+		pipelines: map[string]*pipeline{}, completed: newCounter(), budget: defaultBudget(set.infos[n]),
 	}, nil
 }
 

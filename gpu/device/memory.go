@@ -1,6 +1,7 @@
 package device
 
 import (
+	"cmp"
 	"math"
 	"os"
 	"strconv"
@@ -9,13 +10,14 @@ import (
 	"github.com/pbnjay/memory"
 )
 
-// defaultBudget bounds the buffers of a device whose memory is the host's. There
-// an allocation that is too large succeeds, and the process is killed later.
-func defaultBudget(kind Kind) int {
-	total := memory.TotalMemory()
-	if kind == Discrete || total == 0 {
-		return math.MaxInt
+// defaultBudget bounds a device's buffers, because an allocation that is too large
+// often succeeds. A discrete GPU's spills into the host's memory and crawls, and
+// one in the host's memory gets the process killed later.
+func defaultBudget(info Info) int {
+	if info.Kind == Discrete {
+		return cmp.Or(int(localHeap(info)/10*9), math.MaxInt)
 	}
+	total := cmp.Or(memory.TotalMemory(), math.MaxInt)
 	text, _ := os.ReadFile("/sys/fs/cgroup/memory.max") // a container's limit, if there is one
 	if limit, err := strconv.ParseUint(strings.TrimSpace(string(text)), 10, 64); err == nil {
 		total = min(total, limit)
@@ -25,7 +27,7 @@ func defaultBudget(kind Kind) int {
 
 // SetBudget makes allocations fail with [ErrOutOfMemory] once the live buffers
 // would pass so many bytes. The default is three quarters of the host's memory
-// for a device that shares it, and otherwise whatever the driver grants.
+// for a device that shares it, and nine tenths of a discrete GPU's where that is known.
 func (d *Device) SetBudget(bytes int) {
 	d.mu.Lock()
 	defer d.mu.Unlock()

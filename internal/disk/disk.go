@@ -27,7 +27,7 @@ func Write(path string, fill func(io.Writer) error) error {
 		return Describe("write", path, err)
 	}
 	// Unlike os.CreateTemp, this lets the umask decide who may read the file.
-	f, err := os.OpenFile(filepath.Join(dir, "."+rand.Text()+partialSuffix), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	f, err := os.OpenFile(filepath.Join(dir, "."+rand.Text()+filepath.Ext(path)+partialSuffix), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 	if err != nil {
 		return Describe("write", path, err)
 	}
@@ -61,8 +61,9 @@ func WriteBytes(path string, data []byte) error {
 }
 
 // Lock creates a folder if need be and takes it for this process, until unlock
-// is called or the process dies. It removes what killed writers left there.
-func Lock(dir string) (unlock func(), err error) {
+// is called or the process dies. It removes what killed writers left of files with
+// the job's ending; other files may be being written there still.
+func Lock(dir, ending string) (unlock func(), err error) {
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return nil, Describe("create", dir, err)
 	}
@@ -75,7 +76,7 @@ func Lock(dir string) (unlock func(), err error) {
 	}
 	entries, _ := os.ReadDir(dir) // tidying is best effort
 	for _, e := range entries {
-		if strings.HasSuffix(e.Name(), partialSuffix) {
+		if strings.HasSuffix(e.Name(), ending+partialSuffix) {
 			_ = os.Remove(filepath.Join(dir, e.Name()))
 		}
 	}

@@ -61,17 +61,17 @@ func TestWriteOverAFolder(t *testing.T) {
 
 func TestLock(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "run")
-	unlock, err := Lock(dir)
+	unlock, err := Lock(dir, ".x")
 	require.NoError(t, err)
-	kept, partial := filepath.Join(dir, "kept"), filepath.Join(dir, ".x"+partialSuffix)
+	kept, partial := filepath.Join(dir, ".other"+partialSuffix), filepath.Join(dir, ".x"+partialSuffix)
 	require.NoError(t, errors.Join(WriteBytes(kept, nil), WriteBytes(partial, nil)))
 
-	_, err = Lock(dir)
+	_, err = Lock(dir, ".x")
 	assert.EqualError(t, err, "another job is writing to "+dir)
 	assert.FileExists(t, partial, "the holder may still be writing it")
 
 	unlock()
-	unlock, err = Lock(dir)
+	unlock, err = Lock(dir, ".x")
 	require.NoError(t, err)
 	defer unlock()
 	assert.NoFileExists(t, partial)

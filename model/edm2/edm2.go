@@ -62,7 +62,11 @@ func (n Network) Check() error {
 		settings.InRange("features", n.Features, 1, 8192),
 		settings.InRange("embedding", n.Embedding, 1, 8192),
 		settings.InRange("sigma_data", n.SigmaData, 1e-3, 1e3),
-		settings.InRange("clip", n.Clip, 1, math.MaxFloat32),
+		settings.InRange("the label balance", n.Balances.Label, 0, 1),
+		settings.InRange("the skip balance", n.Balances.Skip, 0, 1),
+		settings.InRange("the residual balance", n.Balances.Residual, 0, 1),
+		settings.InRange("the attention balance", n.Balances.Attention, 0, 1),
+		settings.InRange("clip", n.Clip, 1e-6, math.MaxFloat32),
 		settings.InRange("dropout", n.Dropout, 0, 0.9))
 	for _, width := range n.Widths {
 		err = cmp.Or(err, settings.InRange("width", width, 1, 8192))
@@ -192,6 +196,9 @@ func (s *stages) block(half, role string, h *gpu.Tensor, width int) *gpu.Tensor 
 	h = blend(skip(h), b, s.Balances.Residual)
 
 	if heads := s.Heads[name]; heads > 0 {
+		if width%heads != 0 {
+			return h.Graph().Fail(fmt.Errorf("%s: %d heads do not divide its width of %d", name, heads, width))
+		}
 		h = blend(h, attention(w, h, heads), s.Balances.Attention)
 	}
 	return h.Clamp(-s.Clip, s.Clip)

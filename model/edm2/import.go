@@ -59,9 +59,8 @@ func Import(t model.Tensors, snapshot pickle.Value) (*model.Model, error) {
 // layout reads the sizes from the tensors' names and shapes. It counts generously,
 // so that a missing tensor is named rather than taken for a smaller network.
 func layout(t model.Tensors) (n Network, side int, err error) {
-	const time = "unet.emb_noise.weight"
 	n = defaults()
-	n.Embedding, n.Features = t.Dim(time, 0), t.Dim(time, 1)
+	n.Embedding, n.Features = t.Dim(timeWeight, 0), t.Dim(timeWeight, 1)
 	widths := map[int]int{} // by side
 	for name := range t.Shapes {
 		var size, block int
@@ -81,21 +80,31 @@ func layout(t model.Tensors) (n Network, side int, err error) {
 	if len(n.Widths) == 0 {
 		err = errors.New("it has no blocks of an EDM2 decoder")
 	}
-	return n, side, cmp.Or(t.Need(2, time), t.Need(4, "unet.out_conv.weight"), err)
+	return n, side, cmp.Or(t.Need(2, timeWeight), t.Need(4, "unet.out_conv.weight"), err)
 }
 
 // adopt takes the settings that a pickled network carries.
-func (n *Network) adopt(root pickle.Value) error {
-	number := func(into *float64, from pickle.Value, key string) {
-		if x, ok := from.Get(key).Float(); ok {
-			*into = x
+func (n *Network) adopt(root pickle.Value) (err error) {
+	// Each block has its own copy of the blocks' settings, and they must agree.
+	taken := map[string]float64{}
+	number := func(from pickle.Value, key string, into *float64) {
+		x, ok := from.Get(key).Float()
+		if key == "clip_act" && !from.Get(key).Exists() {
+			x, ok = math.MaxFloat32, true
 		}
+		if before, seen := taken[key]; !ok || math.IsNaN(x) {
+			err = cmp.Or(err, fmt.Errorf("its setting %s is missing, or not a number", key))
+		} else if seen && before != x {
+			err = cmp.Or(err, fmt.Errorf("its blocks differ in %s (%v and %v), which is not supported", key, before, x))
+		}
+		taken[key], *into = x, x
 	}
 	unet := root.Get("_modules").Get("unet")
-	number(&n.SigmaData, root, "sigma_data")
-	number(&n.Balances.Label, unet, "label_balance")
-	number(&n.Balances.Skip, unet, "concat_balance")
+	number(root, "sigma_data", &n.SigmaData)
+	number(unet, "label_balance", &n.Balances.Label)
+	number(unet, "concat_balance", &n.Balances.Skip)
 
+	clear(n.Heads)
 	for _, half := range []string{encoder, decoder} {
 		blocks := unet.Get("_modules").Get(half).Get("_modules")
 		for _, name := range blocks.Keys() {
@@ -106,17 +115,16 @@ func (n *Network) adopt(root pickle.Value) error {
 			if heads, _ := block.Get("num_heads").Int(); heads > 0 {
 				n.Heads[half+"."+name] = heads
 			}
-			n.Clip = math.MaxFloat32 // if it is None
-			number(&n.Clip, block, "clip_act")
-			number(&n.Balances.Residual, block, "res_balance")
-			number(&n.Balances.Attention, block, "attn_balance")
-			number(&n.Dropout, block, "dropout")
+			number(block, "clip_act", &n.Clip)
+			number(block, "res_balance", &n.Balances.Residual)
+			number(block, "attn_balance", &n.Balances.Attention)
+			number(block, "dropout", &n.Dropout)
 			if taps := block.Get("resample_filter").Items(); len(taps) > 0 && !isBox(taps) {
 				return fmt.Errorf("%s resamples with a filter other than [1, 1], which is not supported", name)
 			}
 		}
 	}
-	return nil
+	return err
 }
 
 func isBox(taps []pickle.Value) bool {

@@ -135,6 +135,22 @@ func TestImportIsStrict(t *testing.T) {
 	}
 }
 
+func TestASnapshotsSettingsAreNeverGuessed(t *testing.T) {
+	good, err := os.ReadFile(fixture.Path("edm2-tiny-latent.pkl"))
+	require.NoError(t, err)
+	pickled := func(x float64) string { return string(binary.BigEndian.AppendUint64([]byte("G"), math.Float64bits(x))) }
+	for want, change := range map[string][2]string{
+		"sigma_data is missing": {"sigma_data", "sigma_date"},
+		"blocks differ in":      {pickled(0.3), pickled(0.1)},
+		"or not a number":       {pickled(0.5), pickled(math.NaN())},
+	} {
+		path := filepath.Join(t.TempDir(), "m.pkl")
+		require.NoError(t, os.WriteFile(path, []byte(strings.Replace(string(good), change[0], change[1], 1)), 0o600))
+		_, err := load.Open(path)
+		assert.ErrorContains(t, err, want)
+	}
+}
+
 func TestVAEFolders(t *testing.T) {
 	original, err := load.VAE(fixture.Path("vae-tiny"))
 	require.NoError(t, err)

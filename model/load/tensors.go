@@ -34,7 +34,7 @@ func openTensors(path string) (t model.Tensors, snapshot pickle.Value, err error
 		root = ema
 	}
 	w := walk{found: map[string]*pickle.Tensor{}}
-	if root.Get("_modules").Exists() {
+	if file.Root.Get("ema").Get("_modules").Exists() {
 		snapshot, err = file.Root, w.module("", root, 0)
 	} else {
 		w.entries("", root)

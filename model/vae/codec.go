@@ -15,10 +15,12 @@ type Codec struct {
 	vae      *VAE
 	encoding model.Encoding
 	latents  model.Geometry
+	pictures model.Geometry
 	arena    *gpu.Arena
 	set      *gpu.Set
 
-	encode, decode *pass // each compiled at its first use
+	decode *pass
+	encode *pass // nil until it is used
 }
 
 // A pass is a plan from one array to another.
@@ -40,13 +42,18 @@ func (v *VAE) Pictures(d model.Description) (model.Geometry, error) {
 	return model.Geometry{Height: g.Height * v.Factor(), Width: g.Width * v.Factor(), Channels: colours}, nil
 }
 
-// NewCodec uploads the VAE for a model. Close the codec after use.
+// NewCodec uploads the VAE for a model and compiles its decoder, so that a picture
+// that is too large fails before any is sampled. Close the codec after use.
 func (v *VAE) NewCodec(ctx context.Context, e *gpu.Engine, d model.Description) (_ *Codec, err error) {
-	if _, err := v.Pictures(d); err != nil {
+	pictures, err := v.Pictures(d)
+	if err != nil {
 		return nil, err
 	}
-	c := &Codec{vae: v, encoding: d.Encoding, latents: d.Geometry, arena: e.NewArena()}
-	if c.set, err = v.Resident(ctx, c.arena); err != nil {
+	c := &Codec{vae: v, encoding: d.Encoding, latents: d.Geometry, pictures: pictures, arena: e.NewArena()}
+	if c.set, err = v.Resident(ctx, c.arena); err == nil {
+		c.decode, err = c.compile(ctx, c.latents, c.decoder)
+	}
+	if err != nil {
 		c.Close()
 		return nil, err
 	}
@@ -56,12 +63,14 @@ func (v *VAE) NewCodec(ctx context.Context, e *gpu.Engine, d model.Description) 
 // Close frees the codec's device memory.
 func (c *Codec) Close() { c.arena.Release() }
 
+func (c *Codec) decoder(w model.Weights, x *gpu.Tensor) *gpu.Tensor {
+	g := x.Graph()
+	return c.vae.Decode(w, x.Sub(g.Table(c.encoding.Bias)).Div(g.Table(c.encoding.Scale)))
+}
+
 // Decode returns the RGB bytes [H,W,3] of one image's values [h,w,C].
 func (c *Codec) Decode(ctx context.Context, x []float32) ([]byte, error) {
-	picture, err := c.run(ctx, &c.decode, x, c.latents, func(w model.Weights, x *gpu.Tensor) *gpu.Tensor {
-		g := x.Graph()
-		return c.vae.Decode(w, x.Sub(g.Table(c.encoding.Bias)).Div(g.Table(c.encoding.Scale)))
-	})
+	picture, err := c.decode.run(ctx, x)
 	if !c.encoding.UnitRange {
 		return model.ToPixels(picture), err
 	}
@@ -72,41 +81,49 @@ func (c *Codec) Decode(ctx context.Context, x []float32) ([]byte, error) {
 	return pixels, err
 }
 
-// Encode returns the means and then the standard deviations of one picture's
-// latents, as [h,w,2C], before the model's scale and bias.
-func (c *Codec) Encode(ctx context.Context, pixels []byte) ([]float32, error) {
-	x, f := make([]float32, len(pixels)), c.vae.Factor()
-	model.FromPixels(x, pixels)
-	size := model.Geometry{Height: c.latents.Height * f, Width: c.latents.Width * f, Channels: colours}
-	return c.run(ctx, &c.encode, x, size, func(w model.Weights, x *gpu.Tensor) *gpu.Tensor {
-		if c.encoding.UnitRange {
-			x = x.Shift(1).Scale(0.5)
-		}
-		moments, n := c.vae.Encode(w, x), c.vae.Latents
-		return moments.Slice(3, 0, n).Concat(3, moments.Slice(3, n, n).Clamp(-30, 20).Scale(0.5).Exp())
-	})
+func (c *Codec) encoder(w model.Weights, x *gpu.Tensor) *gpu.Tensor {
+	if c.encoding.UnitRange {
+		x = x.Shift(1).Scale(0.5)
+	}
+	moments, n := c.vae.Encode(w, x), c.vae.Latents
+	return moments.Slice(3, 0, n).Concat(3, moments.Slice(3, n, n).Clamp(-30, 20).Scale(0.5).Exp())
 }
 
-func (c *Codec) run(ctx context.Context, cached **pass, x []float32, size model.Geometry,
-	forward func(model.Weights, *gpu.Tensor) *gpu.Tensor,
-) (_ []float32, err error) {
-	if *cached == nil {
-		g := c.arena.Engine().NewGraph()
-		p := &pass{in: c.arena.Floats(size.Batch(1)...)}
-		y := forward(c.vae.Frozen(g, c.set), g.Read(p.in))
-		p.out = c.arena.Floats(y.Shape()...)
-		g.Write(p.out, y)
-		if p.plan, err = c.arena.Compile(ctx, g); err != nil {
-			return nil, fmt.Errorf("the VAE: %w", err)
+// Encode returns the means and then the standard deviations of one picture's
+// latents, as [h,w,2C], before the model's scale and bias.
+func (c *Codec) Encode(ctx context.Context, pixels []byte) (_ []float32, err error) {
+	if c.encode == nil {
+		if c.encode, err = c.compile(ctx, c.pictures, c.encoder); err != nil {
+			return nil, err
 		}
-		*cached = p
 	}
-	p := *cached
+	x := make([]float32, len(pixels))
+	model.FromPixels(x, pixels)
+	return c.encode.run(ctx, x)
+}
+
+func (c *Codec) compile(ctx context.Context, size model.Geometry, forward func(model.Weights, *gpu.Tensor) *gpu.Tensor) (*pass, error) {
+	g, in := c.arena.Engine().NewGraph(), c.arena.Floats(size.Batch(1)...)
+	y := forward(c.vae.Frozen(g, c.set), g.Read(in))
+	out := c.arena.Floats(y.Shape()...)
+	g.Write(out, y)
+	plan, err := c.arena.Compile(ctx, g)
+	if err != nil {
+		return nil, fmt.Errorf("the VAE: %w", err)
+	}
+	return &pass{in, out, plan}, nil
+}
+
+func (p *pass) run(ctx context.Context, x []float32) ([]float32, error) {
 	if err := p.in.Upload(x); err != nil {
 		return nil, err
 	}
 	if err := p.plan.Run(ctx); err != nil {
 		return nil, err
 	}
-	return p.out.Download(ctx)
+	y, err := p.out.Download(ctx)
+	if err == nil && !model.Finite(y) {
+		return nil, errors.New("the VAE's output is not finite: its weights are damaged")
+	}
+	return y, err
 }

@@ -19,17 +19,27 @@ type VAE struct {
 
 // Import joins a diffusers config.json to its tensors.
 func Import(config []byte, t model.Tensors) (*VAE, error) {
-	n := Network{Groups: 32, Latents: 4}
-	if err := json.Unmarshal(config, &n); err != nil {
+	c := struct {
+		Network
+		Activation string `json:"act_fn"`
+	}{Network{Groups: 32, Latents: 4}, "silu"}
+	if err := json.Unmarshal(config, &c); err != nil {
 		return nil, fmt.Errorf("its config.json is damaged: %w", err)
 	}
+	n := c.Network
 	err := cmp.Or(
+		settings.OneOf("act_fn", c.Activation, "silu", "swish"),
 		settings.InRange("the length of block_out_channels", len(n.Widths), 1, 8),
 		settings.InRange("layers_per_block", n.Blocks, 1, 16),
 		settings.InRange("norm_num_groups", n.Groups, 1, 4096),
 		settings.InRange("latent_channels", n.Latents, 1, 4096))
+	for _, width := range n.Widths {
+		if err = cmp.Or(err, settings.InRange("a width in block_out_channels", width, 1, 8192)); err == nil && width%n.Groups != 0 {
+			err = fmt.Errorf("norm_num_groups, %d, does not divide the width %d", n.Groups, width)
+		}
+	}
 	if err != nil {
-		return nil, fmt.Errorf("its config.json is not a VAE's: %s", err.Error())
+		return nil, fmt.Errorf("in its config.json, %s", err.Error())
 	}
 	v := &VAE{Network: n}
 	v.Parameters, err = model.Trace(0, func(w model.Weights, g *gpu.Graph) {

@@ -93,7 +93,13 @@ func TestAnyHistoryGivesTheSameBytes(t *testing.T) {
 	_, err = Open(t.Context(), job.Dir)
 	assert.ErrorContains(t, err, "stop at 9192 of", "an interrupted job keeps its part of a shard")
 
-	job.Progress = nil
+	job.Progress, job.Count = nil, 300
+	generate(t, job)
+	store, err := Open(t.Context(), job.Dir)
+	require.NoError(t, err, "a count that was too high can be taken back")
+	store.Close()
+
+	job.Count = count
 	assert.Equal(t, want, generate(t, job))
 }
 
@@ -128,7 +134,7 @@ func TestAFolderIsProtected(t *testing.T) {
 	_, err := Generate(t.Context(), gputest.Engine(t), other)
 	assert.ErrorContains(t, err, "steps was 1 and is now 2")
 
-	unlock, err := disk.Lock(job.Dir)
+	unlock, err := disk.Lock(job.Dir, ".safetensors")
 	require.NoError(t, err)
 	defer unlock()
 	_, err = Generate(t.Context(), gputest.Engine(t), job)

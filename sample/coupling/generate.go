@@ -42,14 +42,14 @@ type Progress struct {
 }
 
 // Generate brings a store up to job.Count pairs, labelled with each class in
-// turn. Shards that are missing or damaged are made again. If ctx ends, the
+// turn. Any further pairs stay on disk, unused. Shards that are missing or damaged are made again. If ctx ends, the
 // pairs so far are saved and its cause is returned.
 func Generate(ctx context.Context, e *gpu.Engine, job Job) (Manifest, error) {
 	m, err := job.manifest(ctx)
 	if err != nil {
 		return m, err
 	}
-	unlock, err := disk.Lock(job.Dir)
+	unlock, err := disk.Lock(job.Dir, ".safetensors")
 	if err != nil {
 		return m, err
 	}
@@ -59,7 +59,7 @@ func Generate(ctx context.Context, e *gpu.Engine, job Job) (Manifest, error) {
 		if err != nil {
 			return m, err
 		}
-		m.ShardSize, m.Count = stored.ShardSize, max(m.Count, stored.Count)
+		m.ShardSize = stored.ShardSize
 		if err := settings.Same(job.Dir, stored.Recipe, m.Recipe); err != nil {
 			return m, err
 		}

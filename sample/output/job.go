@@ -157,11 +157,6 @@ func (j *Job) Close() {
 // Run makes and writes the images, and returns the network evaluations that each
 // cost. It calls progress with the number made so far.
 func (j *Job) Run(ctx context.Context, e *gpu.Engine, progress func(done int)) (evaluations int, err error) {
-	s, err := sample.New(ctx, e, j.model, j.options)
-	if err != nil {
-		return 0, err
-	}
-	defer s.Close()
 	j.target.Pixels = func(x []float32) ([]byte, error) { return model.ToPixels(x), nil }
 	if j.vae != nil {
 		codec, err := j.vae.NewCodec(ctx, e, j.model.Description)
@@ -171,6 +166,11 @@ func (j *Job) Run(ctx context.Context, e *gpu.Engine, progress func(done int)) (
 		defer codec.Close()
 		j.target.Pixels = func(x []float32) ([]byte, error) { return codec.Decode(ctx, x) }
 	}
+	s, err := sample.New(ctx, e, j.model, j.options)
+	if err != nil {
+		return 0, err
+	}
+	defer s.Close()
 	return s.Evaluations(), j.target.Write(func(yield func([]float32, error) bool) {
 		done := 0
 		progress(done)

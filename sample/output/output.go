@@ -211,7 +211,7 @@ func imageFile(i int) string { return fmt.Sprintf("%06d.png", i) }
 
 // folder writes labels.csv last, so its presence means that all is there.
 func (t Target) folder(batches Batches) error {
-	unlock, err := disk.Lock(t.Path)
+	unlock, err := disk.Lock(t.Path, ".png")
 	if err != nil {
 		return err
 	}

@@ -64,7 +64,7 @@ func (r Recipe) checkExtension(dir string) error {
 				teacher.Origin.Steps, r.Pretrain.Steps, dir, advice)
 		}
 	}
-	if r.Couple.Count < pairs.Count || r.Couple.Count > pairs.Count && begun(dir, studentName) {
+	if r.Couple.Count != pairs.Count && begun(dir, studentName) {
 		return fmt.Errorf("couple.count was %d and is now %d, but %s is built on those pairs; %s", pairs.Count, r.Couple.Count, dir, advice)
 	}
 	return nil

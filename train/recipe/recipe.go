@@ -168,6 +168,8 @@ func (r Recipe) Check() error {
 		in("pretrain", r.Pretrain.Check()),
 		in("pretrain", settings.OneOf("objective", r.Pretrain.Objective, train.FlowMatching)),
 		in("couple", settings.InRange("count", r.Couple.Count, 1, coupling.MaxCount)),
+		in("couple", settings.InRange("steps", r.Couple.Steps, 1, 10_000)),
+		in("couple", settings.InRange("guidance", r.Couple.Guidance, 1e-6, 100)),
 		in("couple", r.Couple.Check()),
 		in("distill", r.Distill.Check()))
 }
