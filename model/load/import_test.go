@@ -140,9 +140,9 @@ func TestASnapshotsSettingsAreNeverGuessed(t *testing.T) {
 	require.NoError(t, err)
 	pickled := func(x float64) string { return string(binary.BigEndian.AppendUint64([]byte("G"), math.Float64bits(x))) }
 	for want, change := range map[string][2]string{
-		"sigma_data is missing": {"sigma_data", "sigma_date"},
-		"blocks differ in":      {pickled(0.3), pickled(0.1)},
-		"or not a number":       {pickled(0.5), pickled(math.NaN())},
+		"sigma_data is missing":                   {"sigma_data", "sigma_date"},
+		"blocks differ in":                        {pickled(0.3), pickled(0.1)},
+		"res_balance is missing, or not a number": {pickled(0.3), pickled(math.NaN())},
 	} {
 		path := filepath.Join(t.TempDir(), "m.pkl")
 		require.NoError(t, os.WriteFile(path, []byte(strings.Replace(string(good), change[0], change[1], 1)), 0o600))
