@@ -9,8 +9,8 @@ import (
 	"github.com/remeanflow/remeanflow/gpu/device"
 )
 
-// Compile turns a graph into a plan that the arena owns. Frozen arrays must
-// hold their data by now. The error wraps [ErrTooLarge] if the plan does not fit.
+// Compile turns a graph into a plan that the arena owns. It loads the graph's
+// constants, last of all. The error wraps [ErrTooLarge] if the plan does not fit.
 func (a *Arena) Compile(ctx context.Context, g *Graph) (*Plan, error) {
 	if g.err != nil {
 		return nil, g.err
@@ -20,39 +20,10 @@ func (a *Arena) Compile(ctx context.Context, g *Graph) (*Plan, error) {
 		return nil, err
 	}
 
-	// Constants get arrays of their own: tables, and each folded result that
-	// the rest of the graph reads.
-	var once, always []*node
-	kept := map[*value]*Array{}
-	for _, n := range slices.Concat(nodes, g.writes) {
-		folded := n.folds()
-		if folded {
-			once = append(once, n)
-		} else if !slices.Contains(g.writes, n) {
-			always = append(always, n)
-		}
-		for _, o := range n.operands {
-			v := o.value
-			if kept[v] != nil || v.table == nil && (folded || v.node == nil || !v.node.folds()) {
-				continue
-			}
-			kept[v] = a.Floats(v.len)
-			err := kept[v].err
-			if v.table != nil {
-				err = kept[v].Upload(v.table)
-			}
-			if err != nil {
-				return nil, err
-			}
-		}
-	}
-
-	setup, err := a.engine.newPlan(once, nil, kept)
+	always := slices.DeleteFunc(slices.Clone(nodes), (*node).folds)
+	once := slices.DeleteFunc(nodes, func(n *node) bool { return !n.folds() })
+	kept, err := a.keep(slices.Concat(always, g.writes))
 	if err != nil {
-		return nil, err
-	}
-	defer setup.release()
-	if err := setup.Run(ctx); err != nil {
 		return nil, err
 	}
 	plan, err := a.engine.newPlan(always, g.writes, kept)
@@ -60,11 +31,8 @@ func (a *Arena) Compile(ctx context.Context, g *Graph) (*Plan, error) {
 		return nil, err
 	}
 	a.releases = append(a.releases, plan.release)
-	return plan, nil
+	return plan, a.engine.fold(ctx, once, kept)
 }
-
-// folds reports whether the node need only run once.
-func (n *node) folds() bool { return n.out != nil && n.out.frozen }
 
 // prune returns the nodes that some write or update depends on.
 func prune(g *Graph) []*node {
@@ -112,12 +80,8 @@ func checkUpdates(nodes, writes []*node) error {
 	}
 	for _, n := range nodes {
 		for _, o := range n.operands {
-			switch a := o.value.array; {
-			case a == nil || o.stored:
-			case updated[a.buffer]:
+			if a := o.value.array; a != nil && !o.stored && updated[a.buffer] {
 				return errors.New("a graph cannot read the state that its optimiser step updates")
-			case written[a] && o.value.frozen:
-				return fmt.Errorf("the frozen array %s%v is written", a.name, a.shape)
 			}
 		}
 	}

@@ -1,7 +1,7 @@
 // Package gpu builds static graphs of tensor operations, and runs them as WGSL.
 //
 // Model code states the forward mathematics once, on a [Graph]. Compiling it
-// prunes what is unused, folds what depends only on frozen arrays, fuses
+// prunes what is unused, folds what depends only on constants, fuses
 // elementwise operations into the kernel before them, and assigns buffers by
 // lifetime. The result is a [Plan], which replays with no allocation, shader
 // compilation or read-back. Data enters and leaves through an [Array].

@@ -28,8 +28,8 @@ type value struct {
 
 	node    *node
 	array   *Array
-	table   []float32
-	literal string // every element is this WGSL number
+	load    func() ([]float32, error) // a constant's data
+	literal string                    // every element is this WGSL number
 
 	frozen bool // it is the same in every run
 }
@@ -89,33 +89,31 @@ func (g *Graph) Scalar(x float64) *Tensor {
 	return g.tensor(dense(&value{dtype: F32, len: 1, literal: shaders.Float(x), frozen: true}, nil))
 }
 
+// Constant is data that is the same in every run, such as a teacher's weight.
+// Compiling calls load, and computes whatever depends only on constants once. The
+// data stays on the device only if the rest of the graph reads it.
+func (g *Graph) Constant(shape Shape, load func() ([]float32, error)) *Tensor {
+	if err := shape.check(); err != nil {
+		return g.Fail(err)
+	}
+	return g.tensor(dense(&value{dtype: F32, len: shape.Len(), load: load, frozen: true}, shape))
+}
+
 // Table is a constant vector.
 func (g *Graph) Table(data []float32) *Tensor {
-	if len(data) == 0 {
-		return g.Fail(fmt.Errorf("a table needs at least one number"))
-	}
-	return g.tensor(dense(&value{dtype: F32, len: len(data), table: slices.Clone(data), frozen: true}, Shape{len(data)}))
+	data = slices.Clone(data)
+	return g.Constant(Shape{len(data)}, func() ([]float32, error) { return data, nil })
 }
 
 // Read is the contents of an array when a run begins. Reading an array again
 // gives the same tensor.
-func (g *Graph) Read(a *Array) *Tensor { return g.read(a, false) }
-
-// Frozen is like [Graph.Read] for an array that will not change while the plan
-// lives. Whatever depends only on such arrays is computed once, by compiling.
-func (g *Graph) Frozen(a *Array) *Tensor { return g.read(a, true) }
-
-func (g *Graph) read(a *Array, frozen bool) *Tensor {
+func (g *Graph) Read(a *Array) *Tensor {
 	if a.err != nil {
 		return g.Fail(a.err)
 	}
 	if g.reads[a] == nil {
 		g.reads[a] = g.tensor(a.view())
 		g.reads[a].name = a.name
-		g.reads[a].value.frozen = frozen
-	}
-	if g.reads[a].value.frozen != frozen {
-		return g.Fail(fmt.Errorf("the array %v is read both frozen and not", g.reads[a]))
 	}
 	return g.reads[a]
 }

@@ -83,17 +83,35 @@ func TestKernelCounts(t *testing.T) {
 	}
 }
 
-func TestFrozenWorkIsFolded(t *testing.T) {
+func TestConstantWorkIsFolded(t *testing.T) {
 	a, g := gputest.Arena(t), gputest.Engine(t).NewGraph()
-	w, x := a.Floats(2, 2), a.Floats(2, 1)
-	require.NoError(t, w.Upload([]float32{1, 2, 3, 4}))
-	g.Accumulate(x, g.Frozen(w).Scale(10).Sum(1))
+	x := a.Floats(2, 1)
+	g.Accumulate(x, g.Table([]float32{1, 2, 3, 4}).Reshape(2, 2).Scale(10).Sum(1))
 	plan := compile(t, a, g)
 	assert.Equal(t, []string{"elementwise"}, kernelNames(plan))
 
 	require.NoError(t, plan.Run(t.Context()))
 	require.NoError(t, plan.Run(t.Context()))
 	assert.Equal(t, []float32{60, 140}, download(t, x))
+}
+
+func TestConstantsAreFoldedAFewAtATime(t *testing.T) {
+	const n, count = 1 << 22, 12 // 16 MiB each
+	a, g := gputest.Arena(t), gputest.Engine(t).NewGraph()
+	d := a.Engine().Device()
+	before, peak := d.Allocated(), 0
+	total := g.Read(a.Floats(1))
+	for i := range count {
+		total = total.Add(g.Constant(gpu.Shape{n}, func() ([]float32, error) {
+			peak = max(peak, d.Allocated()-before)
+			return slices.Repeat([]float32{float32(i)}, n), nil
+		}).Mean(0))
+	}
+	got, err := check.Evaluate(t.Context(), a, total)
+	require.NoError(t, err)
+	assert.Equal(t, []float32{count * (count - 1) / 2}, got[0])
+	assert.Less(t, peak, 4*n*count/2)
+	assert.Less(t, d.Allocated()-before, 1<<20)
 }
 
 func TestWritesSeeTheOldContents(t *testing.T) {

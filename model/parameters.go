@@ -143,31 +143,25 @@ func (p *Parameters) Upload(ctx context.Context, sets ...*gpu.Set) error {
 	})
 }
 
-// Resident puts the weights on a device, in a set that the arena owns.
-func (p *Parameters) Resident(ctx context.Context, a *gpu.Arena) (*gpu.Set, error) {
-	set, err := a.NewSet(p.Specs())
-	if err != nil {
-		return nil, err
-	}
-	return set, p.Upload(ctx, set)
+// Frozen gives a graph the weights as constants, which compiling it reads.
+func (p *Parameters) Frozen(g *gpu.Graph) Weights {
+	known := map[string]*gpu.Tensor{} // a network may be applied twice
+	return Weights{get: func(param Param) *gpu.Tensor {
+		if known[param.Name] == nil {
+			known[param.Name] = g.Constant(param.Shape, func() ([]float32, error) { return p.fetch(param) })
+		}
+		return known[param.Name]
+	}}
 }
 
-// Trained gives a graph the weights in a set that changes between its runs.
-func (p *Parameters) Trained(g *gpu.Graph, set *gpu.Set) Weights { return p.bind(g, set, g.Read) }
-
-// Frozen gives a graph the weights in a set that is filled and will not change.
-func (p *Parameters) Frozen(g *gpu.Graph, set *gpu.Set) Weights { return p.bind(g, set, g.Frozen) }
-
-func (p *Parameters) bind(g *gpu.Graph, set *gpu.Set, read func(*gpu.Array) *gpu.Tensor) Weights {
+// Trained gives a graph the trainable weights in a set, which changes between runs.
+func (p *Parameters) Trained(g *gpu.Graph, set *gpu.Set) Weights {
+	frozen := p.Frozen(g)
 	return Weights{get: func(param Param) *gpu.Tensor {
-		if !param.Fixed {
-			return read(set.Array(param.Name))
+		if param.Fixed {
+			return frozen.get(param)
 		}
-		data, err := p.fetch(param)
-		if err != nil {
-			return g.Fail(err)
-		}
-		return g.Table(data).Reshape(param.Shape...)
+		return g.Read(set.Array(param.Name))
 	}}
 }
 

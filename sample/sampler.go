@@ -24,9 +24,7 @@ type Sampler struct {
 	options Options
 	stages  []stage
 
-	weights, work *gpu.Arena
-	set, guideSet *gpu.Set
-
+	work         *gpu.Arena
 	keys, labels *gpu.Array // [B,4] and [B]
 	coefficients *gpu.Array // the current stage
 	state, probe *gpu.Array // [B,D]
@@ -39,22 +37,10 @@ func New(ctx context.Context, e *gpu.Engine, m *model.Model, o Options) (_ *Samp
 	if o, err = o.Resolve(m); err != nil {
 		return nil, err
 	}
-	s := &Sampler{model: m, options: o, stages: o.Solver.stages(m.Path, o.Steps), weights: e.NewArena(), work: e.NewArena()}
-	defer func() {
-		if err != nil {
-			s.Close()
-		}
-	}()
-	if s.set, err = m.Resident(ctx, s.weights); err != nil {
-		return nil, err
-	}
-	if o.Guide != nil {
-		if s.guideSet, err = o.Guide.Resident(ctx, s.weights); err != nil {
-			return nil, err
-		}
-	}
+	s := &Sampler{model: m, options: o, stages: o.Solver.stages(m.Path, o.Steps), work: e.NewArena()}
 	s.options.Batch, err = s.work.Fit(ctx, o.Batch, func(batch int) error { return s.compile(ctx, batch) })
 	if err != nil {
+		s.Close()
 		return nil, err
 	}
 	return s, nil
@@ -85,28 +71,27 @@ func (s *Sampler) compile(ctx context.Context, batch int) (err error) {
 // velocity is the model's, with guidance if that is on.
 func (s *Sampler) velocity(g *gpu.Graph, in model.Input) *gpu.Tensor {
 	m, o := s.model, s.options
-	u := m.Velocity(m.Frozen(g, s.set), in)
+	w := m.Frozen(g)
+	u := m.Velocity(w, in)
 	if o.Guidance == 1 {
 		return u
 	}
-	guide, set := o.Guide, s.guideSet
-	if guide == nil {
-		guide, set, in.Labels = m, s.set, g.Scalar(float64(len(m.Classes))).Broadcast(in.Labels.Shape()...)
-	} else if len(guide.Classes) == 0 {
-		in.Labels = g.Scalar(0).Broadcast(in.Labels.Shape()...)
+	guide := m
+	if o.Guide != nil {
+		guide, w = o.Guide, o.Guide.Frozen(g)
+	}
+	if o.Guide == nil || len(guide.Classes) == 0 {
+		in.Labels = g.Scalar(float64(len(guide.Classes))).Broadcast(in.Labels.Shape()...)
 	}
 	push := make([]float32, m.Geometry.Channels)
 	for c := range min(cmp.Or(m.Path.GuidedChannels, len(push)), len(push)) {
 		push[c] = float32(o.Guidance - 1)
 	}
-	return u.Add(u.Sub(guide.Velocity(guide.Frozen(g, set), in)).Mul(g.Table(push)))
+	return u.Add(u.Sub(guide.Velocity(w, in)).Mul(g.Table(push)))
 }
 
 // Close frees the sampler's device memory.
-func (s *Sampler) Close() {
-	s.work.Release()
-	s.weights.Release()
-}
+func (s *Sampler) Close() { s.work.Release() }
 
 // Options are the options in force, with the defaults filled in.
 func (s *Sampler) Options() Options { return s.options }

@@ -152,10 +152,7 @@ func TestANewStudentEqualsItsTeacher(t *testing.T) {
 	}
 	var outputs []*gpu.Tensor
 	for _, m := range []*model.Model{teacher, student} {
-		set, err := a.NewSet(m.Specs())
-		require.NoError(t, err)
-		require.NoError(t, m.Upload(t.Context(), set))
-		outputs = append(outputs, m.Velocity(m.Frozen(g, set), in))
+		outputs = append(outputs, m.Velocity(m.Frozen(g), in))
 	}
 	got, err := check.Evaluate(t.Context(), a, outputs...)
 	require.NoError(t, err)

@@ -119,12 +119,12 @@ func testForms(t *testing.T) {
 	grid, err := png.Decode(bytes.NewReader(read(t, "x.png")))
 	require.NoError(t, err)
 	for i, value := range raw[4*784:] {
-		want := pixels[3*(4*784+i)]
-		require.InDelta(t, min(max(127.5*(value+1), 0), 255), want, 0.501)
+		pixel := pixels[3*(4*784+i)]
+		require.InDelta(t, min(max(127.5*(value+1), 0), 255), pixel, 0.501)
 		inSingle, _, _, _ := single.At(i%28, i/28).RGBA()
 		inGrid, _, _, _ := grid.At(32+i%28, 32+i/28).RGBA()
-		require.EqualValues(t, want, inSingle>>8)
-		require.EqualValues(t, want, inGrid>>8)
+		require.EqualValues(t, pixel, inSingle>>8)
+		require.EqualValues(t, pixel, inGrid>>8)
 	}
 
 	writeArray(t, "noise.npy", append(raw[:784:784], raw[:784]...), 2, 1, 28, 28)

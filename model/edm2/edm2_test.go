@@ -33,7 +33,7 @@ func TestDenoisers(t *testing.T) {
 		{"edm2-tiny-latent.pkl", "latent.", "latent.D"},
 	} {
 		m := fixture.Model(t, tc.file)
-		w := m.Frozen(c.Graph, c.Resident(&m.Parameters))
+		w := m.Frozen(c.Graph)
 		c.ExpectImages(tc.want, denoise(m, w, c.In(tc.in+"x"), c.In(tc.in+"sigma"), c.In("denoise.labels")))
 	}
 	c.Run()
@@ -42,7 +42,7 @@ func TestDenoisers(t *testing.T) {
 func TestRawOutputs(t *testing.T) {
 	c, m := fixture.Open(t, "edm2-tiny.safetensors").NewTrial(), fixture.Model(t, "edm2-tiny.pkl")
 	sigma := c.In("denoise.sigma").Reshape(-1, 1)
-	c.ExpectImages("denoise.F", m.Network.(edm2.Network).F(m.Frozen(c.Graph, c.Resident(&m.Parameters)), model.Input{
+	c.ExpectImages("denoise.F", m.Network.(edm2.Network).F(m.Frozen(c.Graph), model.Input{
 		Z: c.In("denoise.x").Div(sigma.Mul(sigma).Shift(0.25).Sqrt().Reshape(-1, 1, 1, 1)),
 		T: sigma.Div(sigma.Shift(1)), Labels: c.In("denoise.labels"), Classes: 10,
 	}))
@@ -62,7 +62,7 @@ func TestRawOutputs(t *testing.T) {
 		stored.Shapes[p.Name] = p.Shape
 	}
 	require.NoError(t, head.Use(stored))
-	c.Expect("denoise.logvar", edm2.LogVariance(head.Frozen(c.Graph, c.Resident(&head)), sigma))
+	c.Expect("denoise.logvar", edm2.LogVariance(head.Frozen(c.Graph), sigma))
 	c.Run()
 }
 
@@ -138,7 +138,7 @@ func TestRefitAndStudent(t *testing.T) {
 		if m.Student {
 			in.R = in.T.Scale(0.5)
 		}
-		embeddings = append(embeddings, m.Network.(edm2.Network).Condition(m.Frozen(c.Graph, c.Resident(&m.Parameters)), in))
+		embeddings = append(embeddings, m.Network.(edm2.Network).Condition(m.Frozen(c.Graph), in))
 	}
 	got, err := check.Evaluate(t.Context(), c.Arena, embeddings...)
 	require.NoError(t, err)

@@ -21,7 +21,7 @@ func TestFullSize(t *testing.T) {
 	assert.Equal(t, edm2.Sizes()["s"].For(m.Geometry), m.Network)
 
 	c := fixture.Open(t, "full/edm2-img64-s.safetensors").NewTrial()
-	w := m.Frozen(c.Graph, c.Resident(&m.Parameters))
+	w := m.Frozen(c.Graph)
 	c.ExpectImages("D", denoise(m, w, c.In("x"), c.In("sigma"), c.In("labels")))
 	v := m.Velocity(w, model.Input{
 		Z: c.In("flow.z").WithTangent(c.In("flow.dz")), Labels: c.In("flow.labels"),

@@ -18,7 +18,7 @@ func TestFullSize(t *testing.T) {
 	require.False(t, guessed)
 
 	c := fixture.Open(t, "full/sit-xl-2-256.safetensors").NewTrial()
-	out := native(m, m.Frozen(c.Graph, c.Resident(&m.Parameters)),
+	out := native(m, m.Frozen(c.Graph),
 		c.In("x").WithTangent(c.In("dx")), c.In("tau").WithTangent(c.Graph.Table([]float32{1})), c.In("labels"))
 	c.ExpectImages("out", out)
 	c.ExpectImages("jvp", out.Tangent())

@@ -39,7 +39,7 @@ func TestForwardWithTangentsAndGradients(t *testing.T) {
 
 func TestBothBranchesOfGuidance(t *testing.T) {
 	c, m := fixture.Open(t, "sit-tiny.safetensors").NewTrial(), fixture.Model(t, "sit-tiny.pt")
-	w := m.Frozen(c.Graph, c.Resident(&m.Parameters))
+	w := m.Frozen(c.Graph)
 	class := native(m, w, c.In("cfg.x"), c.In("cfg.tau"), c.In("cfg.labels"))
 	null := native(m, w, c.In("cfg.x"), c.In("cfg.tau"), c.Graph.Table([]float32{10, 10}))
 	c.ExpectImages("cfg.cond", class)
@@ -72,7 +72,7 @@ func TestANewStudentEqualsItsTeacher(t *testing.T) {
 	m, err := fixture.Model(t, "sit-tiny.pt").NewStudent(0)
 	require.NoError(t, err)
 	time := c.In("cfg.tau").Reshape(-1, 1).Scale(-1).Shift(1)
-	u := m.Velocity(m.Frozen(c.Graph, c.Resident(&m.Parameters)), model.Input{Z: c.In("cfg.x"), R: time.Scale(0.3), T: time, Labels: c.In("cfg.labels")})
+	u := m.Velocity(m.Frozen(c.Graph), model.Input{Z: c.In("cfg.x"), R: time.Scale(0.3), T: time, Labels: c.In("cfg.labels")})
 	got, err := check.Evaluate(t.Context(), c.Arena, u.Scale(-1))
 	require.NoError(t, err)
 	fixture.Near(t, "the student", c.Images("cfg.cond"), got[0], fixture.Outputs)

@@ -17,7 +17,6 @@ type Codec struct {
 	latents  model.Geometry
 	pictures model.Geometry
 	arena    *gpu.Arena
-	set      *gpu.Set
 
 	decode *pass
 	encode *pass // nil until it is used
@@ -42,18 +41,15 @@ func (v *VAE) Pictures(d model.Description) (model.Geometry, error) {
 	return model.Geometry{Height: g.Height * v.Factor(), Width: g.Width * v.Factor(), Channels: colours}, nil
 }
 
-// NewCodec uploads the VAE for a model and compiles its decoder, so that a picture
-// that is too large fails before any is sampled. Close the codec after use.
+// NewCodec compiles the decoder for a model, so that a picture that is too large
+// fails before any is sampled. Close the codec after use, and then the VAE.
 func (v *VAE) NewCodec(ctx context.Context, e *gpu.Engine, d model.Description) (_ *Codec, err error) {
 	pictures, err := v.Pictures(d)
 	if err != nil {
 		return nil, err
 	}
 	c := &Codec{vae: v, encoding: d.Encoding, latents: d.Geometry, pictures: pictures, arena: e.NewArena()}
-	if c.set, err = v.Resident(ctx, c.arena); err == nil {
-		c.decode, err = c.compile(ctx, c.latents, c.decoder)
-	}
-	if err != nil {
+	if c.decode, err = c.compile(ctx, c.latents, c.decoder); err != nil {
 		c.Close()
 		return nil, err
 	}
@@ -104,7 +100,7 @@ func (c *Codec) Encode(ctx context.Context, pixels []byte) (_ []float32, err err
 
 func (c *Codec) compile(ctx context.Context, size model.Geometry, forward func(model.Weights, *gpu.Tensor) *gpu.Tensor) (*pass, error) {
 	g, in := c.arena.Engine().NewGraph(), c.arena.Floats(size.Batch(1)...)
-	y := forward(c.vae.Frozen(g, c.set), g.Read(in))
+	y := forward(c.vae.Frozen(g), g.Read(in))
 	out := c.arena.Floats(y.Shape()...)
 	g.Write(out, y)
 	plan, err := c.arena.Compile(ctx, g)

@@ -31,7 +31,7 @@ func newCodec(t *testing.T, v *vae.VAE, d model.Description) *vae.Codec {
 func TestNetwork(t *testing.T) {
 	v, f := open(t)
 	c := f.NewTrial()
-	w, x := v.Frozen(c.Graph, c.Resident(&v.Parameters)), c.In("encode.x")
+	w, x := v.Frozen(c.Graph), c.In("encode.x")
 	moments := v.Encode(w, x.Slice(0, 0, 1)).Concat(0, v.Encode(w, x.Slice(0, 1, 1)))
 	c.ExpectImages("encode.moments", moments)
 	c.ExpectImages("encode.std", moments.Slice(3, 4, 4).Scale(0.5).Exp())
