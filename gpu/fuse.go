@@ -30,8 +30,8 @@ type fusion struct {
 
 // fuse divides nodes into kernels. A step joins the kernel that makes the last
 // of its inputs if it can, which cannot form a cycle. A group that found no body
-// to follow then moves into its first reader. Writes come last, each in the
-// first kernel that is safe.
+// to follow then moves into its first reader, or else into a kernel just before it.
+// Writes come last, each in the first kernel that is safe.
 func fuse(nodes, writes []*node, kept map[*value]*Array, bindings int) *fusion {
 	f := &fusion{
 		maker: map[*value]*group{}, home: map[*node]*group{}, readers: map[*value][]*node{},
@@ -51,6 +51,9 @@ func fuse(nodes, writes []*node, kept map[*value]*Array, bindings int) *fusion {
 	}
 	for _, g := range f.groups {
 		f.sink(g)
+	}
+	for _, g := range f.groups {
+		f.rise(g)
 	}
 	for _, w := range writes {
 		f.place(w, arrayReaders[w.out.array])
@@ -101,6 +104,29 @@ func (f *fusion) sink(g *group) {
 	}
 	if first != nil && f.admit(first, slices.Concat(g.steps, first.steps)) {
 		g.steps = nil
+	}
+}
+
+// rise moves a group with no body into an earlier kernel of its size. It looks
+// back only a little, since running early holds memory for longer.
+func (f *fusion) rise(g *group) {
+	const reach = 12
+	if g.head != nil || g.steps == nil {
+		return
+	}
+	earliest := max(g.position-reach, 0)
+	for _, n := range g.steps {
+		for _, o := range n.operands {
+			if h := f.maker[o.value]; h != nil && h != g {
+				earliest = max(earliest, h.position)
+			}
+		}
+	}
+	for _, h := range f.groups[earliest:g.position] {
+		if len(h.nodes()) > 0 && f.admit(h, slices.Concat(h.steps, g.steps)) {
+			g.steps = nil
+			return
+		}
 	}
 }
 

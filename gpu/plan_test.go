@@ -67,6 +67,10 @@ func TestKernelCounts(t *testing.T) {
 		{"a norm's tangent shares its kernel", func(x, w *gpu.Tensor) *gpu.Tensor {
 			return x.WithTangent(w).LayerNorm(1e-6).Tangent().MatMul(w)
 		}, []string{"norm", product}},
+		{"the product rule joins the tangent's product", func(x, w *gpu.Tensor) *gpu.Tensor {
+			x = x.WithTangent(w.Slice(0, 0, 2))
+			return x.MatMul(w).SiLU().Mul(x).Tangent()
+		}, []string{product, product}},
 		{"an unused tangent costs nothing", func(x, w *gpu.Tensor) *gpu.Tensor {
 			return x.WithTangent(w.MatMul(w)).LayerNorm(1e-6).MatMul(w)
 		}, []string{"norm", product}},

@@ -39,7 +39,8 @@ func (b rows) predict(m *model.Model, w model.Weights) (u, target *gpu.Tensor) {
 	if k == 0 {
 		return u, v
 	}
-	return u, v.Sub(u.Tangent().Mul(head(b.t.Sub(b.r))).Pad(0, 0, n))
+	interval := head(b.t).Broadcast(k, v.Dim(1)).Sub(head(b.r)) // at full size, it needs no kernel of its own
+	return u, v.Sub(u.Tangent().Mul(interval).Pad(0, 0, n))
 }
 
 // meanSquare maps [B,D] to [B,1].

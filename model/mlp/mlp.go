@@ -48,6 +48,7 @@ func (n Network) Rate(fresh bool) float64 {
 // pass noise through, so it predicts the image x̂, and u = (z − x̂)/t.
 func (n Network) Velocity(w model.Weights, in model.Input) *gpu.Tensor {
 	z := in.Z.Reshape(in.Z.Dim(0), -1)
+	overT := in.T.Clamp(minTime, 1).Pow(-1) // early, so that the last layer's tail can use it
 	c := n.condition(w, in)
 
 	h := w.In("input").Linear(z, n.Width, model.FanIn(0.3)).Add(c)
@@ -59,14 +60,15 @@ func (n Network) Velocity(w model.Weights, in model.Input) *gpu.Tensor {
 	}
 	image := w.In("output").Linear(h.LayerNorm(epsilon), z.Dim(1), model.Zeros)
 
-	return z.Sub(image).Div(in.T.Clamp(minTime, 1)).Reshape(in.Z.Shape()...)
+	return z.Sub(image).Mul(overT).Reshape(in.Z.Shape()...)
 }
 
 // condition embeds the times and the label, as [B,Width].
 func (n Network) condition(w model.Weights, in model.Input) *gpu.Tensor {
-	c := w.In("time").Linear(features(in.T), n.Width, model.FanIn(1))
+	t := in.T.Broadcast(in.T.Dim(0), 2*frequencies) // at full size, t − r needs no kernel of its own
+	c := w.In("time").Linear(features(t), n.Width, model.FanIn(1))
 	if in.R != nil { // starts at zero, so that a new student equals its teacher
-		c = c.Add(w.In("interval").Project(features(in.T.Sub(in.R)), n.Width, model.Zeros))
+		c = c.Add(w.In("interval").Project(features(t.Sub(in.R)), n.Width, model.Zeros))
 	}
 	if in.Classes > 0 {
 		c = c.Add(w.In("label").Param("weight", model.Normal(0.3), in.Classes+1, n.Width).Lookup(in.Labels))
@@ -74,7 +76,7 @@ func (n Network) condition(w model.Weights, in model.Input) *gpu.Tensor {
 	return c
 }
 
-// features maps t [B,1] to sin(k·t) and then cos(k·t), for k = 1…8. Higher
+// features maps t, repeated along each row, to sin(k·t) and then cos(k·t), for k = 1…8. Higher
 // frequencies would make the derivative along t, and so the target, noisy.
 func features(t *gpu.Tensor) *gpu.Tensor {
 	var rates, phases [2 * frequencies]float32

@@ -1,11 +1,12 @@
 // Package bench measures kernels and whole steps on a device.
 //
-// Workloads that are compared take turns, round after round, and each keeps its
-// best time, so a ratio holds even on a machine whose speed wanders.
+// Workloads that are compared take turns, round after round. A ratio is the median
+// of those within each round, so it holds even on a machine whose speed wanders.
 package bench
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/remeanflow/remeanflow/gpu"
@@ -42,8 +43,8 @@ type Group struct {
 func Groups() []Group { return append(kernelGroups(), stepGroups()...) }
 
 const (
-	rounds = 9
-	turn   = 150 * time.Millisecond
+	rounds = 31
+	turn   = 80 * time.Millisecond
 )
 
 // Run times the group.
@@ -61,33 +62,34 @@ func (g Group) Run(ctx context.Context, e *gpu.Engine) ([]Result, error) {
 		loads = append(loads, w)
 	}
 
-	best := make([]time.Duration, len(loads))
+	seconds, ratios := make([][]float64, len(loads)), make([][]float64, len(loads))
 	for round := range rounds {
 		for i, w := range loads {
 			repeats := 1
 			if round > 0 {
-				repeats += int(turn / best[i])
+				repeats += int(turn.Seconds() / seconds[i][round-1])
 			}
 			elapsed, err := w.time(ctx, e, repeats)
 			if err != nil {
 				return nil, err
 			}
-			if round == 0 || elapsed < best[i] {
-				best[i] = elapsed
-			}
+			seconds[i] = append(seconds[i], elapsed.Seconds())
+			ratios[i] = append(ratios[i], seconds[i][round]/seconds[0][round])
 		}
 	}
 
 	results := make([]Result, len(loads))
 	for i, w := range loads {
-		s := best[i].Seconds()
-		results[i] = Result{g.Name, w.name, s, w.flops / s / 1e9, w.bytes / s / 1e9, s / best[0].Seconds()}
+		s := median(seconds[i])
+		results[i] = Result{g.Name, w.name, s, w.flops / s / 1e9, w.bytes / s / 1e9, median(ratios[i])}
 		if g.perFLOP {
-			results[i].Relative = results[0].GFLOPs / results[i].GFLOPs
+			results[i].Relative *= loads[0].flops / w.flops
 		}
 	}
 	return results, nil
 }
+
+func median(x []float64) float64 { return slices.Sorted(slices.Values(x))[len(x)/2] }
 
 // time returns the mean time of some runs, up to when the device has finished.
 func (w workload) time(ctx context.Context, e *gpu.Engine, repeats int) (time.Duration, error) {
