@@ -252,6 +252,7 @@ func TestAttentionMemoryIsLinear(t *testing.T) {
 	a := gputest.Arena(t)
 	short, long := compile(t, a, attentionStep(a, 256)), compile(t, a, attentionStep(a, 4096))
 	assert.Equal(t, 16*short.ScratchBytes(), long.ScratchBytes())
+	t.Logf("%d bytes at 256 tokens, and %d at 4,096", short.ScratchBytes(), long.ScratchBytes())
 }
 
 func TestLoopsPastTheBudgetAreRefused(t *testing.T) {

@@ -86,6 +86,7 @@ func (m *meter) say(line string) {
 
 func (m *meter) end() {
 	if m.display != nil && !m.ended {
+		fmt.Fprint(m.out, "\r") // back over an echoed ^C
 		m.bar.Abort(false)
 		m.display.Wait()
 	}

@@ -6,6 +6,7 @@ import (
 	"image/color"
 	"image/png"
 	"io"
+	"sync"
 
 	"golang.org/x/image/draw"
 	"golang.org/x/image/font"
@@ -44,7 +45,20 @@ func (s Sheet) Caption(at image.Point, text string) {
 	pen.DrawString(text)
 }
 
+// encoder reuses its compressors, each of which takes longer to set up than a small
+// image does to encode.
+var encoder = png.Encoder{BufferPool: new(buffers)}
+
+type buffers struct{ pool sync.Pool }
+
+func (b *buffers) Put(buffer *png.EncoderBuffer) { b.pool.Put(buffer) }
+
+func (b *buffers) Get() *png.EncoderBuffer {
+	buffer, _ := b.pool.Get().(*png.EncoderBuffer)
+	return buffer
+}
+
 // Save writes an image as a PNG file, atomically.
 func Save(path string, img image.Image) error {
-	return disk.Write(path, func(w io.Writer) error { return png.Encode(w, img) })
+	return disk.Write(path, func(w io.Writer) error { return encoder.Encode(w, img) })
 }

@@ -4,6 +4,8 @@ package output
 
 import (
 	"archive/zip"
+	"cmp"
+	"context"
 	"fmt"
 	"image"
 	"image/png"
@@ -14,6 +16,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/remeanflow/remeanflow/internal/disk"
 	"github.com/remeanflow/remeanflow/internal/npy"
@@ -221,11 +225,15 @@ func (t Target) folder(batches Batches) error {
 		return disk.Describe("replace", labels, err)
 	}
 	table := []byte("file,label\n")
+	// Each file waits for the disk, so many are written at once.
+	writers, failed := errgroup.WithContext(context.Background())
+	writers.SetLimit(32)
 	err = t.eachPicture(batches, func(i int, pixels []byte) error {
 		table = fmt.Appendf(table, "%s,%d\n", imageFile(i), t.Labels[i])
-		return picture.Save(filepath.Join(t.Path, imageFile(i)), t.Picture.Image(pixels))
+		writers.Go(func() error { return picture.Save(filepath.Join(t.Path, imageFile(i)), t.Picture.Image(pixels)) })
+		return context.Cause(failed)
 	})
-	if err != nil {
+	if err := cmp.Or(writers.Wait(), err); err != nil {
 		return err
 	}
 	return disk.WriteBytes(labels, table)
