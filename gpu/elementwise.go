@@ -72,6 +72,11 @@ func (x *Tensor) Where(mask *Tensor) *Tensor {
 		symmetric(x, func(d *Tensor) *Tensor { return d.Where(mask.rowsOf(d)) }))
 }
 
+// Above is 1 where x > c, and 0 elsewhere. It is a constant for derivatives.
+func (x *Tensor) Above(c float64) *Tensor {
+	return step("Quad(%s > %s)", x, x.graph.Scalar(c).Broadcast(x.shape...))
+}
+
 // function applies a function of functions.wgsl. Its dual form is its derivative.
 func (x *Tensor) function(name string, parameters ...float64) *Tensor {
 	var rest strings.Builder

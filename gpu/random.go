@@ -27,6 +27,8 @@ func (x *Tensor) Dropout(share float64, keys *Tensor, purpose uint32) *Tensor {
 		return x
 	}
 	draws := Normal(keys, purpose, x.shape.Len()/x.Dim(0))
-	quantile := x.graph.Scalar(math.Sqrt2 * math.Erfinv(2*share-1)).Broadcast(draws.shape...)
-	return x.Where(step("Quad(%s > %s)", draws, quantile).Reshape(x.shape...)).Scale(1 / (1 - share))
+	return x.Where(draws.Above(NormalQuantile(share)).Reshape(x.shape...)).Scale(1 / (1 - share))
 }
+
+// NormalQuantile is the number that a share of [Normal]'s draws fall below.
+func NormalQuantile(share float64) float64 { return math.Sqrt2 * math.Erfinv(2*share-1) }

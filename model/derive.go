@@ -38,6 +38,15 @@ func (m *Model) NewStudent(seed uint64) (*Model, error) {
 	return teacher.derive(teacher.Network, d, seed, nil)
 }
 
+// NewGuided adds an input for guidance strengths up to a limit to a student, with
+// weights such that the strength changes nothing yet. The result reads m's
+// weights, so keep m open.
+func (m *Model) NewGuided(maxGuidance float64) (*Model, error) {
+	d := m.Description
+	d.MaxGuidance = maxGuidance
+	return m.derive(m.Network, d, 0, nil)
+}
+
 // WithClasses returns m for other classes, to fine-tune. If their number differs,
 // the label weights start afresh. Closing the result closes m.
 func (m *Model) WithClasses(classes []string, seed uint64) (*Model, error) {

@@ -47,10 +47,13 @@ func Finite(x []float32) bool {
 	return !slices.ContainsFunc(x, func(v float32) bool { return !(math.Abs(float64(v)) <= math.MaxFloat32) })
 }
 
+// FromPixel is the value of a byte.
+func FromPixel(p byte) float32 { return float32(p)/127.5 - 1 }
+
 // FromPixels fills x with the values of some bytes.
 func FromPixels(x []float32, pixels []byte) {
 	for i, p := range pixels {
-		x[i] = float32(p)/127.5 - 1
+		x[i] = FromPixel(p)
 	}
 }
 

@@ -42,6 +42,8 @@ type Input struct {
 	T      *gpu.Tensor // [B,1]
 	R      *gpu.Tensor // [B,1]; nil for a teacher
 	Labels *gpu.Tensor // [B]; the number Classes is the null class
+	// Guidance is the strength [B,1] for a guided student, and otherwise nil.
+	Guidance *gpu.Tensor
 
 	Classes int         // 0 for a network without labels
 	Keys    *gpu.Tensor // random keys [B,4] in training, and otherwise nil
@@ -52,7 +54,18 @@ func (in Input) Dropout(x *gpu.Tensor, share float64, layer int) *gpu.Tensor {
 	if in.Keys == nil {
 		return x
 	}
-	return x.Dropout(share, in.Keys, uint32(random.Dropout)+uint32(layer)<<8)
+	return x.Dropout(share, in.Keys, uint32(random.Dropout.Part(layer)))
+}
+
+// Guide adds the guidance strength s to a conditioning vector c [B,D], as
+// 10·(s − 1)·G[label]. The table G starts at zero. Guidance pushes each class its
+// own way, so a network learns to ignore an embedding of s alone.
+func (in Input) Guide(w Weights, c *gpu.Tensor) *gpu.Tensor {
+	if in.Guidance == nil {
+		return c
+	}
+	push := w.Param("guidance.weight", Zeros, in.Classes+1, c.Dim(1)).Lookup(in.Labels)
+	return c.Add(push.Mul(in.Guidance.Broadcast(c.Shape()...).Shift(-1).Scale(10)))
 }
 
 // A Description is all that a model file holds besides weights.
@@ -61,7 +74,13 @@ type Description struct {
 	Classes  []string `json:"classes,omitempty"`
 	Encoding Encoding `json:"encoding"`
 	Path     Path     `json:"path"`
+	Prior    Prior    `json:"prior,omitzero"`
 	Student  bool     `json:"student"`
+	// MaxGuidance, if not 0, means that a student takes a guidance strength from 1
+	// up to this as an input.
+	MaxGuidance float64 `json:"max_guidance,omitempty"`
+	// Rectified marks a flow that was trained on pairs, to be sampled in one step.
+	Rectified bool `json:"rectified,omitempty"`
 	// NullClass means that training has taught it the null class, for guidance.
 	NullClass bool `json:"null_class"`
 	// RefitError is the relative error of [Model.Refitted], if that changed it.
@@ -86,7 +105,7 @@ type Model struct {
 
 // New returns a model with fresh weights, drawn from the seed.
 func New(network Network, d Description, seed uint64) (_ *Model, err error) {
-	if err := cmp.Or(network.Check(), d.Geometry.check(), d.Encoding.check(d.Geometry), d.Path.check()); err != nil {
+	if err := cmp.Or(network.Check(), d.Geometry.check(), d.Encoding.check(d.Geometry), d.Path.check(), d.Prior.check(d.Geometry)); err != nil {
 		return nil, errors.New(err.Error()) // it may describe a file, so it is not the caller's usage
 	}
 	m := &Model{Description: d, Network: network}
@@ -98,10 +117,16 @@ func New(network Network, d Description, seed uint64) (_ *Model, err error) {
 }
 
 // Velocity is the network's u. A teacher ignores in.R, and in.Classes is filled in.
+// Only a guided student heeds in.Guidance, which defaults to 1.
 func (m *Model) Velocity(w Weights, in Input) *gpu.Tensor {
 	in.Classes = len(m.Classes)
 	if !m.Student {
 		in.R = nil
+	}
+	if m.MaxGuidance == 0 {
+		in.Guidance = nil
+	} else if in.Guidance == nil {
+		in.Guidance = in.T.Graph().Scalar(1).Broadcast(in.T.Shape()...)
 	}
 	return m.Network.Velocity(w, in)
 }

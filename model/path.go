@@ -22,29 +22,41 @@ type Path struct {
 	GuidedChannels int `json:"guided_channels,omitempty"`
 }
 
+// InSigma reports whether the coordinates are σ and x.
+func (p Path) InSigma() bool { return p.MinSigma > 0 }
+
 // A Point is a place on a path. With the solver's state x there, the network sees
 // z = Scale·x at time T, and the slope is dx/dS = Carry·z + Scale·u.
 type Point struct{ S, T, Scale, Carry float64 }
 
-// Grid returns the steps + 1 points of a solve, from the noise to the data. The
-// first state is S times unit noise.
+// At is the point at a time. The first state of a solve is At(Start).S times a draw
+// from the prior.
+func (p Path) At(t float64) Point {
+	if p.InSigma() {
+		return Point{S: t / (1 - t), T: t, Scale: 1 - t, Carry: 1}
+	}
+	return Point{S: t, T: t, Scale: 1}
+}
+
+// Grid returns the steps + 1 points of the family's own sampler, from the noise to
+// the data.
 func (p Path) Grid(steps int) []Point {
 	const rho = 7
 	grid := make([]Point, steps+1)
 	for i := range grid {
 		t := p.Start * float64(steps-i) / float64(steps)
-		grid[i] = Point{S: t, T: t, Scale: 1}
-		if p.MinSigma > 0 && i < steps {
-			high, low := math.Pow(p.Start/(1-p.Start), 1.0/rho), math.Pow(p.MinSigma, 1.0/rho)
+		if p.InSigma() && i < steps {
+			high, low := math.Pow(p.At(p.Start).S, 1.0/rho), math.Pow(p.MinSigma, 1.0/rho)
 			sigma := math.Pow(high+(low-high)*float64(i)/float64(max(steps-1, 1)), rho)
-			grid[i] = Point{S: sigma, T: sigma / (1 + sigma), Scale: 1 / (1 + sigma), Carry: 1}
+			t = sigma / (1 + sigma)
 		}
+		grid[i] = p.At(t)
 	}
 	return grid
 }
 
 func (p Path) check() error {
-	if p.MinSigma > 0 && (p.Start >= 1 || !p.EulerLast) {
+	if p.InSigma() && (p.Start >= 1 || !p.EulerLast) {
 		return settings.Errorf("a path in σ must start below t = 1, and end with an Euler step")
 	}
 	return cmp.Or(

@@ -12,11 +12,15 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-
-	"github.com/gofrs/flock"
 )
 
 const partialSuffix = ".remeanflow-partial"
+
+// tail is the end of a file's name, short enough to add to.
+func tail(path string) string {
+	name := filepath.Base(path)
+	return strings.ToValidUTF8(name[max(len(name)-64, 0):], "")
+}
 
 // Write replaces the file at path with what fill writes, or leaves it as it
 // was: it writes a temporary file, syncs it and renames it. Missing folders are
@@ -27,7 +31,7 @@ func Write(path string, fill func(io.Writer) error) error {
 		return Describe("write", path, err)
 	}
 	// Unlike os.CreateTemp, this lets the umask decide who may read the file.
-	f, err := os.OpenFile(filepath.Join(dir, "."+rand.Text()+filepath.Ext(path)+partialSuffix), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	f, err := os.OpenFile(filepath.Join(dir, "."+rand.Text()+tail(path)+partialSuffix), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 	if err != nil {
 		return Describe("write", path, err)
 	}
@@ -58,29 +62,6 @@ func WriteBytes(path string, data []byte) error {
 		_, err := w.Write(data)
 		return err
 	})
-}
-
-// Lock creates a folder if need be and takes it for this process, until unlock
-// is called or the process dies. It removes what killed writers left of files with
-// the job's ending; other files may be being written there still.
-func Lock(dir, ending string) (unlock func(), err error) {
-	if err := os.MkdirAll(dir, 0o777); err != nil {
-		return nil, Describe("create", dir, err)
-	}
-	lock := flock.New(filepath.Join(dir, ".lock"), flock.SetPermissions(0o666))
-	switch locked, err := lock.TryLock(); {
-	case err != nil:
-		return nil, Describe("write in", dir, err)
-	case !locked:
-		return nil, fmt.Errorf("another job is writing to %s", dir)
-	}
-	entries, _ := os.ReadDir(dir) // tidying is best effort
-	for _, e := range entries {
-		if strings.HasSuffix(e.Name(), ending+partialSuffix) {
-			_ = os.Remove(filepath.Join(dir, e.Name()))
-		}
-	}
-	return func() { _ = lock.Unlock() }, nil
 }
 
 // Exists reports whether there is anything at path.

@@ -24,8 +24,16 @@ const (
 	Shuffle                    // the order of an epoch
 	Weights                    // initial weights
 	Latents                    // where a latent is drawn around its mean
-	Dropout                    // the mask of layer i is Dropout + i·256
+	Dropout                    // part i is the mask of layer i
+	PairOrder                  // which image a real pair is of
+	PairLabels                 // which image lends a synthetic pair its label
+	Injection                  // the fresh noise of equation 8, and in part 1 its share
+	Strength                   // a training row's guidance
+	ProbeNoise                 // where the trials of solvers start
 )
+
+// Part is one of a purpose's many streams. Part 0 is the purpose itself.
+func (p Purpose) Part(i int) Purpose { return p + Purpose(i)<<8 }
 
 // A Key names the stream of one sample.
 type Key struct {

@@ -117,7 +117,7 @@ func (n Network) condition(w model.Weights, in model.Input) *gpu.Tensor {
 		label := in.Labels.OneHot(in.Classes).Scale(math.Sqrt(float64(in.Classes)))
 		e = blend(e, linear(w.In("emb_label"), label, n.Embedding), n.Balances.Label)
 	}
-	return act(e)
+	return act(in.Guide(w, e))
 }
 
 func (n Network) unet(w model.Weights, x, e *gpu.Tensor, in model.Input) *gpu.Tensor {

@@ -22,6 +22,8 @@ import (
 const (
 	TeacherFile = "teacher.safetensors"
 	StudentFile = "student.safetensors"
+	// UnguidedFile is the first stage of a student that has a guided one.
+	UnguidedFile = "unguided.safetensors"
 )
 
 // ErrForeign means that a file holds tensors, but not those of a known network.
@@ -40,9 +42,9 @@ type Options struct {
 func Open(path string) (*model.Model, error) { return Options{}.Open(path) }
 
 // Open opens a model file or a checkpoint. Of a run folder it opens the student,
-// or the teacher if there is no student yet. Close the model after use.
+// or the latest stage that is finished. Close the model after use.
 func (o Options) Open(path string) (*model.Model, error) {
-	return o.open(path, StudentFile, TeacherFile)
+	return o.open(path, StudentFile, UnguidedFile, TeacherFile)
 }
 
 // Teacher is like [Options.Open], but of a run folder it opens the teacher, and it

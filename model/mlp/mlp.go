@@ -15,6 +15,8 @@ import (
 type Network struct {
 	Width int `json:"width"`
 	Depth int `json:"depth"` // residual blocks
+	// Direct outputs the velocity itself, which suits data of a few dimensions.
+	Direct bool `json:"direct,omitempty"`
 }
 
 const (
@@ -58,9 +60,11 @@ func (n Network) Velocity(w model.Weights, in model.Input) *gpu.Tensor {
 		b := block.In("fc1").Linear(h.LayerNorm(epsilon), n.Width, model.FanIn(1)).SiLU().Mul(gain)
 		h = h.Add(block.In("fc2").Linear(b, n.Width, model.Zeros))
 	}
-	image := w.In("output").Linear(h.LayerNorm(epsilon), z.Dim(1), model.Zeros)
-
-	return z.Sub(image).Mul(overT).Reshape(in.Z.Shape()...)
+	y := w.In("output").Linear(h.LayerNorm(epsilon), z.Dim(1), model.Zeros)
+	if !n.Direct {
+		y = z.Sub(y).Mul(overT)
+	}
+	return y.Reshape(in.Z.Shape()...)
 }
 
 // condition embeds the times and the label, as [B,Width].
@@ -73,7 +77,7 @@ func (n Network) condition(w model.Weights, in model.Input) *gpu.Tensor {
 	if in.Classes > 0 {
 		c = c.Add(w.In("label").Param("weight", model.Normal(0.3), in.Classes+1, n.Width).Lookup(in.Labels))
 	}
-	return c
+	return in.Guide(w, c)
 }
 
 // features maps t, repeated along each row, to sin(k·t) and then cos(k·t), for k = 1…8. Higher

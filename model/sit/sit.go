@@ -125,7 +125,8 @@ func (n Network) condition(w model.Weights, in model.Input) *gpu.Tensor {
 	if in.R != nil { // ends in zeros, so that a new student equals its teacher
 		c = c.Add(embed(w.In("r_embedder"), in.R, model.Zeros))
 	}
-	return c.Add(w.In("y_embedder.embedding_table").Param("weight", small, in.Classes+1, n.Width).Lookup(in.Labels))
+	c = c.Add(w.In("y_embedder.embedding_table").Param("weight", small, in.Classes+1, n.Width).Lookup(in.Labels))
+	return in.Guide(w, c)
 }
 
 // features maps τ [B,1] to all cos(τ·fₖ) and then all sin(τ·fₖ), with fₖ = 10000^(−k/128).

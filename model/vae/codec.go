@@ -9,25 +9,6 @@ import (
 	"github.com/remeanflow/remeanflow/model"
 )
 
-// A Codec turns one latent model's values into pictures, and back. It is for one
-// goroutine at a time.
-type Codec struct {
-	vae      *VAE
-	encoding model.Encoding
-	latents  model.Geometry
-	pictures model.Geometry
-	arena    *gpu.Arena
-
-	decode *pass
-	encode *pass // nil until it is used
-}
-
-// A pass is a plan from one array to another.
-type pass struct {
-	in, out *gpu.Array
-	plan    *gpu.Plan
-}
-
 // Pictures is the size of the pictures behind a model, or an error if the model
 // cannot use this VAE.
 func (v *VAE) Pictures(d model.Description) (model.Geometry, error) {
@@ -41,33 +22,29 @@ func (v *VAE) Pictures(d model.Description) (model.Geometry, error) {
 	return model.Geometry{Height: g.Height * v.Factor(), Width: g.Width * v.Factor(), Channels: colours}, nil
 }
 
-// NewCodec compiles the decoder for a model, so that a picture that is too large
-// fails before any is sampled. Close the codec after use, and then the VAE.
-func (v *VAE) NewCodec(ctx context.Context, e *gpu.Engine, d model.Description) (_ *Codec, err error) {
-	pictures, err := v.Pictures(d)
-	if err != nil {
-		return nil, err
-	}
-	c := &Codec{vae: v, encoding: d.Encoding, latents: d.Geometry, pictures: pictures, arena: e.NewArena()}
-	if c.decode, err = c.compile(ctx, c.latents, c.decoder); err != nil {
-		c.Close()
-		return nil, err
-	}
-	return c, nil
+// A Decoder turns one latent model's values into pictures. It is for one goroutine
+// at a time.
+type Decoder struct {
+	pass
+	unitRange bool
 }
 
-// Close frees the codec's device memory.
-func (c *Codec) Close() { c.arena.Release() }
-
-func (c *Codec) decoder(w model.Weights, x *gpu.Tensor) *gpu.Tensor {
-	g := x.Graph()
-	return c.vae.Decode(w, x.Sub(g.Table(c.encoding.Bias)).Div(g.Table(c.encoding.Scale)))
+// NewDecoder compiles the decoder for a model. Close it after use, and then the VAE.
+func (v *VAE) NewDecoder(ctx context.Context, e *gpu.Engine, d model.Description) (*Decoder, error) {
+	if _, err := v.Pictures(d); err != nil {
+		return nil, err
+	}
+	p, err := newPass(ctx, e, d.Geometry, func(x *gpu.Tensor) *gpu.Tensor {
+		g := x.Graph()
+		return v.Decode(v.Frozen(g), x.Sub(g.Table(d.Encoding.Bias)).Div(g.Table(d.Encoding.Scale)))
+	})
+	return &Decoder{p, d.Encoding.UnitRange}, err
 }
 
 // Decode returns the RGB bytes [H,W,3] of one image's values [h,w,C].
-func (c *Codec) Decode(ctx context.Context, x []float32) ([]byte, error) {
-	picture, err := c.decode.run(ctx, x)
-	if !c.encoding.UnitRange {
+func (d *Decoder) Decode(ctx context.Context, x []float32) ([]byte, error) {
+	picture, err := d.run(ctx, x)
+	if !d.unitRange {
 		return model.ToPixels(picture), err
 	}
 	pixels := make([]byte, len(picture))
@@ -77,40 +54,54 @@ func (c *Codec) Decode(ctx context.Context, x []float32) ([]byte, error) {
 	return pixels, err
 }
 
-func (c *Codec) encoder(w model.Weights, x *gpu.Tensor) *gpu.Tensor {
-	if c.encoding.UnitRange {
-		x = x.Shift(1).Scale(0.5)
-	}
-	moments, n := c.vae.Encode(w, x), c.vae.Latents
-	return moments.Slice(3, 0, n).Concat(3, moments.Slice(3, n, n).Clamp(-30, 20).Scale(0.5).Exp())
-}
+// An Encoder turns pictures into one model's latents. It is for one goroutine at a time.
+type Encoder struct{ pass }
 
-// Encode returns the means and then the standard deviations of one picture's
-// latents, as [h,w,2C], before the model's scale and bias.
-func (c *Codec) Encode(ctx context.Context, pixels []byte) (_ []float32, err error) {
-	if c.encode == nil {
-		if c.encode, err = c.compile(ctx, c.pictures, c.encoder); err != nil {
-			return nil, err
-		}
-	}
-	x := make([]float32, len(pixels))
-	model.FromPixels(x, pixels)
-	return c.encode.run(ctx, x)
-}
-
-func (c *Codec) compile(ctx context.Context, size model.Geometry, forward func(model.Weights, *gpu.Tensor) *gpu.Tensor) (*pass, error) {
-	g, in := c.arena.Engine().NewGraph(), c.arena.Floats(size.Batch(1)...)
-	y := forward(c.vae.Frozen(g), g.Read(in))
-	out := c.arena.Floats(y.Shape()...)
-	g.Write(out, y)
-	plan, err := c.arena.Compile(ctx, g)
+// NewEncoder compiles the encoder for a model. Close it after use, and then the VAE.
+func (v *VAE) NewEncoder(ctx context.Context, e *gpu.Engine, d model.Description) (*Encoder, error) {
+	pictures, err := v.Pictures(d)
 	if err != nil {
-		return nil, fmt.Errorf("the VAE: %w", err)
+		return nil, err
 	}
-	return &pass{in, out, plan}, nil
+	p, err := newPass(ctx, e, pictures, func(x *gpu.Tensor) *gpu.Tensor {
+		if d.Encoding.UnitRange {
+			x = x.Shift(1).Scale(0.5)
+		}
+		moments, n := v.Encode(v.Frozen(x.Graph()), x), v.Latents
+		return moments.Slice(3, 0, n).Concat(3, moments.Slice(3, n, n).Clamp(-30, 20).Scale(0.5).Exp())
+	})
+	return &Encoder{p}, err
 }
 
-func (p *pass) run(ctx context.Context, x []float32) ([]float32, error) {
+// Encode takes a picture [H,W,3] in [−1, 1]. It returns the means and then the
+// standard deviations of its latents, as [h,w,2C], before the model's scale and bias.
+func (e *Encoder) Encode(ctx context.Context, x []float32) ([]float32, error) { return e.run(ctx, x) }
+
+// A pass is a plan from one image to another.
+type pass struct {
+	arena   *gpu.Arena
+	in, out *gpu.Array
+	plan    *gpu.Plan
+}
+
+func newPass(ctx context.Context, e *gpu.Engine, size model.Geometry, forward func(*gpu.Tensor) *gpu.Tensor) (p pass, err error) {
+	g := e.NewGraph()
+	p.arena = e.NewArena()
+	p.in = p.arena.Floats(size.Batch(1)...)
+	y := forward(g.Read(p.in))
+	p.out = p.arena.Floats(y.Shape()...)
+	g.Write(p.out, y)
+	if p.plan, err = p.arena.Compile(ctx, g); err != nil {
+		p.Close()
+		return p, fmt.Errorf("the VAE: %w", err)
+	}
+	return p, nil
+}
+
+// Close frees the device memory.
+func (p pass) Close() { p.arena.Release() }
+
+func (p pass) run(ctx context.Context, x []float32) ([]float32, error) {
 	if err := p.in.Upload(x); err != nil {
 		return nil, err
 	}

@@ -20,14 +20,6 @@ func open(t *testing.T) (*vae.VAE, fixture.File) {
 	return v, fixture.Open(t, "vae-tiny/expected.safetensors")
 }
 
-func newCodec(t *testing.T, v *vae.VAE, d model.Description) *vae.Codec {
-	t.Helper()
-	codec, err := v.NewCodec(t.Context(), gputest.Engine(t), d)
-	require.NoError(t, err)
-	t.Cleanup(codec.Close)
-	return codec
-}
-
 func TestNetwork(t *testing.T) {
 	v, f := open(t)
 	c := f.NewTrial()
@@ -42,7 +34,10 @@ func TestNetwork(t *testing.T) {
 func TestEachFamilysLatentsDecode(t *testing.T) {
 	v, f := open(t)
 	for family, file := range map[string]string{"sit": "sit-tiny.pt", "edm2": "edm2-tiny-latent.pkl"} {
-		pixels, err := newCodec(t, v, fixture.Model(t, file).Description).Decode(t.Context(), f.Images(family+".latent"))
+		decoder, err := v.NewDecoder(t.Context(), gputest.Engine(t), fixture.Model(t, file).Description)
+		require.NoError(t, err)
+		t.Cleanup(decoder.Close)
+		pixels, err := decoder.Decode(t.Context(), f.Images(family+".latent"))
 		require.NoError(t, err)
 		f.NearPixels(family+".image", pixels)
 	}
@@ -52,15 +47,17 @@ func TestEncodesAsAnEDM2DataSet(t *testing.T) {
 	v, f := open(t)
 	d := fixture.Model(t, "edm2-tiny-latent.pkl").Description
 	d.Geometry.Height, d.Geometry.Width = 4, 6
-	codec := newCodec(t, v, d)
-
-	var pixels []byte
-	for _, p := range f.Images("encode.image") {
-		pixels = append(pixels, byte(p))
-	}
-	first, err := codec.Encode(t.Context(), pixels[:len(pixels)/2])
+	encoder, err := v.NewEncoder(t.Context(), gputest.Engine(t), d)
 	require.NoError(t, err)
-	second, err := codec.Encode(t.Context(), pixels[len(pixels)/2:])
+	defer encoder.Close()
+
+	var pixels []float32
+	for _, p := range f.Images("encode.image") {
+		pixels = append(pixels, model.FromPixel(byte(p)))
+	}
+	first, err := encoder.Encode(t.Context(), pixels[:len(pixels)/2])
+	require.NoError(t, err)
+	second, err := encoder.Encode(t.Context(), pixels[len(pixels)/2:])
 	require.NoError(t, err)
 	fixture.Near(t, "edm2.mean_std", f.Images("edm2.mean_std"), append(first, second...), fixture.Outputs)
 }
