@@ -5,142 +5,113 @@ import (
 	"context"
 	"errors"
 	"os"
-	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/remeanflow/remeanflow/gpu"
 	"github.com/remeanflow/remeanflow/internal/disk"
-	"github.com/remeanflow/remeanflow/internal/settings"
-	"github.com/remeanflow/remeanflow/model"
 	"github.com/remeanflow/remeanflow/sample"
 )
 
-// shardBytes is the size of a full shard, unless that would be over maxShard pairs.
-const (
-	shardBytes = 64 << 20
-	maxShard   = 8192
-)
-
-// A Job is a store to make, finish or extend.
-type Job struct {
-	Teacher *model.Model
-	Dir     string
-	Count   int
-	Seed    uint64
-	sample.Options
-
-	// SaveEvery bounds the work that a crash can lose. It defaults to a minute.
-	SaveEvery time.Duration
-	// Progress, if set, is called once the settings are accepted, and after each batch.
-	Progress func(Progress)
-}
-
-// Progress is how far a job has come.
-type Progress struct {
-	Done, Total int
-	Damage      error // why a shard is being made again, if one is
-}
-
-// Generate brings a store up to job.Count pairs, labelled with each class in
-// turn. Any further pairs stay on disk, unused. Shards that are missing or damaged are made again. If ctx ends, the
-// pairs so far are saved and its cause is returned.
+// Generate brings the job's share of a store up to its counts. Any further pairs stay
+// on disk, unused. Shards that are missing or damaged are made again. If ctx ends,
+// the pairs so far are saved and its cause is returned.
+//
+// Jobs on one folder take a shard at a time, and pass over those that others hold,
+// so they share the work even without a [Share].
 func Generate(ctx context.Context, e *gpu.Engine, job Job) (Manifest, error) {
-	m, err := job.manifest(ctx)
+	m, err := job.plan(ctx, e)
 	if err != nil {
 		return m, err
 	}
-	unlock, err := disk.Lock(job.Dir, ".safetensors")
+	if job.Planned != nil {
+		job.Planned(m)
+	}
+	g := generator{Job: job, engine: e}
+	defer g.closeSampler()
+	var mine []shard
+	for i, s := range m.shards(job.Dir) {
+		if i%max(job.Share.N, 1) == job.Share.I {
+			mine, g.total = append(mine, s), g.total+s.share()
+		}
+	}
+	found, err := survey(ctx, mine)
 	if err != nil {
 		return m, err
 	}
-	defer unlock()
-	if disk.Exists(filepath.Join(job.Dir, ManifestFile)) {
-		stored, err := ReadManifest(job.Dir)
-		if err != nil {
-			return m, err
-		}
-		m.ShardSize = stored.ShardSize
-		if err := settings.Same(job.Dir, stored.Recipe, m.Recipe); err != nil {
-			return m, err
+	var tasks []task
+	for i, f := range found {
+		if g.done += f.pairs; f.pairs < mine[i].share() {
+			tasks = append(tasks, task{mine[i], f.pairs})
 		}
 	}
-	if err := m.write(job.Dir); err != nil {
-		return m, err
-	}
-
-	g := generator{Job: job, engine: e, store: m}
-	defer g.close()
-	for index := range m.shards() {
-		if err := g.complete(ctx, index); err != nil {
-			return m, err
-		}
-	}
-	g.report(m.Count, nil)
-	return m, nil
+	g.advance(0)
+	return m, g.run(ctx, tasks)
 }
 
-func (job Job) manifest(ctx context.Context) (Manifest, error) {
-	options, err := job.Resolve(job.Teacher)
-	if err := cmp.Or(err, settings.InRange("count", job.Count, 1, MaxCount)); err != nil {
-		return Manifest{}, err
-	}
-	digest, err := job.Teacher.Digest(ctx)
-	var guide string
-	if options.Guide != nil && err == nil {
-		guide, err = options.Guide.Digest(ctx)
-	}
-	geometry := job.Teacher.Geometry
-	return Manifest{Format: Format, Count: job.Count, Recipe: Recipe{
-		Teacher: digest, Guide: guide, Geometry: geometry, Classes: len(job.Teacher.Classes), Method: options.Method, Seed: job.Seed,
-		ShardSize: min(max(shardBytes/(2*geometry.Len()), 1), maxShard),
-	}}, err
+// A task is an unfinished shard, with the pairs of it that are counted as done.
+type task struct {
+	shard
+	counted int
 }
 
 type generator struct {
 	Job
-	engine  *gpu.Engine
-	store   Manifest
+	engine      *gpu.Engine
+	done, total int
+
 	sampler *sample.Sampler // nil until there is something to make
+	kind    Kind            // that the sampler is for
+	checked Kind            // whose noise was last looked at
 }
 
-func (g *generator) close() {
-	if g.sampler != nil {
-		g.sampler.Close()
+func (g *generator) advance(pairs int) {
+	if g.done += pairs; g.Progress != nil {
+		g.Progress(g.done, g.total)
 	}
 }
 
-func (g *generator) report(done int, damage error) {
-	if g.Progress != nil {
-		g.Progress(Progress{done, g.store.Count, damage})
-	}
-}
-
-// complete fills one shard, from what it holds already.
-func (g *generator) complete(ctx context.Context, index int) error {
-	if ctx.Err() != nil {
-		return context.Cause(ctx)
-	}
-	first, share := index*g.store.ShardSize, g.store.share(index)
-	d := &draft{}
-	switch existing, err := g.store.openShard(g.Dir, index); {
-	case err == nil:
-		defer existing.file.Close()
-		if existing.len() >= share {
-			return nil
-		}
-		if d, err = existing.draft(); err != nil {
+func (g *generator) run(ctx context.Context, tasks []task) error {
+	var held []task // by other jobs, which may die
+	for _, t := range tasks {
+		release, err := disk.Claim(t.path())
+		if errors.Is(err, disk.ErrBusy) {
+			held = append(held, t)
+		} else if err != nil {
+			return err
+		} else if err := g.complete(ctx, t, release); err != nil {
 			return err
 		}
-	case !errors.Is(err, os.ErrNotExist):
-		g.report(first, err)
 	}
-	g.report(first+len(d.labels), nil)
+	for _, t := range held {
+		release, err := disk.Await(ctx, t.path(), func() { g.note("waiting for another job to finish %s", t.path()) })
+		if err != nil {
+			return err
+		}
+		if err := g.complete(ctx, t, release); err != nil {
+			return err
+		}
+	}
+	return nil
+}
 
-	for len(d.labels) < share {
-		saved := len(d.labels)
-		err := g.extend(ctx, d, first, share)
-		if len(d.labels) > saved {
-			err = cmp.Or(g.store.writeShard(g.Dir, index, d), err)
+// complete fills a claimed shard, from what it holds already.
+func (g *generator) complete(ctx context.Context, t task, release func()) (err error) {
+	defer release()
+	d := newDraft()
+	if d.len, err = t.verify(d); err != nil {
+		if d = newDraft(); !errors.Is(err, os.ErrNotExist) {
+			g.note("%v; making it again", err)
+		}
+	}
+	if others := min(d.len, t.share()) - t.counted; others != 0 {
+		g.advance(others)
+	}
+	for d.len < t.share() {
+		saved := d.len
+		err := g.extend(ctx, t.shard, d)
+		if d.len > saved {
+			err = cmp.Or(t.write(d), err)
 		}
 		if err != nil {
 			return err
@@ -150,28 +121,60 @@ func (g *generator) complete(ctx context.Context, index int) error {
 }
 
 // extend adds pairs to a draft until it has its share, or is due to be saved.
-func (g *generator) extend(ctx context.Context, d *draft, first, share int) (err error) {
-	if g.sampler == nil {
-		options, _ := g.Resolve(g.Teacher) // it was accepted before
-		options.Batch = min(options.Batch, g.store.Count)
-		if g.sampler, err = sample.New(ctx, g.engine, g.Teacher, options); err != nil {
-			return err
+func (g *generator) extend(ctx context.Context, s shard, d *draft) error {
+	for due := time.Now().Add(cmp.Or(g.SaveEvery, time.Minute)); d.len < s.share(); {
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
 		}
-	}
-	for due := time.Now().Add(cmp.Or(g.SaveEvery, time.Minute)); len(d.labels) < share; {
-		next := first + len(d.labels)
-		labels := sample.Cycle(g.Teacher, next, min(g.sampler.Options().Batch, share-len(d.labels)))
-		images, err := g.sampler.Generate(ctx, sample.Noise{Seed: g.Seed, First: next, Pairs: true}, labels)
+		b, err := g.next(ctx, s, d.len)
 		if err != nil {
 			return err
 		}
-		if err := d.add(images, labels); err != nil {
-			return err
+		if slices.ContainsFunc(b.x, unfit) || slices.ContainsFunc(b.z, unfit) {
+			return errors.New("the teacher's values are too large for float16; it has diverged")
 		}
-		g.report(first+len(d.labels), nil)
-		if time.Now().After(due) {
+		if s.kind != Synthetic && g.checked != s.kind {
+			if g.checked = s.kind; g.Teacher.Prior.Unit() && len(b.z) >= 256 && (b.spread() < 0.7 || b.spread() > 1.4) {
+				g.note("the %s pairs' noise has a deviation of %.3g, and samples start from 1; such pairs may harm the student", s.kind, b.spread())
+			}
+		}
+		d.add(s.kind, b)
+		if g.advance(len(b.labels)); time.Now().After(due) {
 			break
 		}
 	}
 	return nil
+}
+
+// next makes a batch of a shard's pairs, from a row on.
+func (g *generator) next(ctx context.Context, s shard, row int) (batch, error) {
+	first, left := s.first()+row, s.share()-row
+	if s.kind == Imported {
+		return g.Import.read(first, left)
+	}
+	if g.kind != s.kind {
+		g.closeSampler()
+		series := s.store.Series[s.kind]
+		o, err := g.OptionsFor(s.kind)
+		if err != nil {
+			return batch{}, err
+		}
+		o.Method, o.Batch = series.Method(), min(o.Batch, series.Count, s.store.ShardSize)
+		if g.sampler, err = sample.New(ctx, g.engine, g.Teacher, o); err != nil {
+			return batch{}, err
+		}
+		g.kind = s.kind
+	}
+	count := min(g.sampler.Options().Batch, left)
+	if s.kind == Real {
+		return g.real(ctx, g.sampler, first, count)
+	}
+	return g.synthetic(ctx, g.sampler, first, count)
+}
+
+func (g *generator) closeSampler() {
+	if g.sampler != nil {
+		g.sampler.Close()
+	}
+	g.sampler, g.kind = nil, ""
 }

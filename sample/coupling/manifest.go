@@ -1,9 +1,9 @@
 // Package coupling makes and stores reflow pairs: noise, with the image that a
-// teacher turns it into.
+// teacher's flow joins it to.
 //
-// A store is a folder of safetensors shards and a manifest. Pair i is a function
-// of the manifest and of i alone, so a store can be resumed and extended. Only
-// the image is stored, in float16; the noise is drawn again from the seed and i.
+// A store is a folder of safetensors shards and a manifest. It has a series of
+// pairs for each [Kind]. Pair i of a series is a function of the manifest and of i
+// alone, so a store can be resumed, extended, and made by many jobs at once.
 package coupling
 
 import (
@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/remeanflow/remeanflow/internal/disk"
 	"github.com/remeanflow/remeanflow/model"
@@ -24,26 +25,60 @@ const Format = 1
 // ManifestFile is the manifest's name in a store.
 const ManifestFile = "manifest.json"
 
-// MaxCount is the most pairs in a store.
+// MaxCount is the most pairs of one kind.
 const MaxCount = 1_000_000_000
+
+// A Kind is where pairs come from.
+type Kind string
+
+// The kinds.
+const (
+	// Synthetic pairs run from noise to an image. Their noise is not stored, but
+	// drawn again from the seed and i.
+	Synthetic Kind = "synthetic"
+	// Real pairs run from an image back to noise, without guidance.
+	Real Kind = "real"
+	// Imported pairs were made elsewhere.
+	Imported Kind = "imported"
+)
+
+// Kinds lists the kinds, in the order in which a store numbers its pairs.
+func Kinds() []Kind { return []Kind{Synthetic, Real, Imported} }
 
 // A Manifest describes a store.
 type Manifest struct {
 	Format int `json:"format"`
-	Count  int `json:"count"`
-	Recipe
+	Shared
+	Series map[Kind]Series `json:"series"`
 }
 
-// Recipe is the part of a manifest that decides what each pair is, and where.
-type Recipe struct {
-	Teacher  string         `json:"teacher"`         // its digest
-	Guide    string         `json:"guide,omitempty"` // its digest
-	Geometry model.Geometry `json:"geometry"`
-	Classes  int            `json:"classes"`
-	sample.Method
-	Seed      uint64 `json:"seed"`
-	ShardSize int    `json:"shard_size"` // pairs in each shard but the last
+// Shared is what all of a store's pairs have in common.
+type Shared struct {
+	Teacher   string         `json:"teacher"` // its digest
+	Geometry  model.Geometry `json:"geometry"`
+	Classes   int            `json:"classes"`
+	Seed      uint64         `json:"seed"`
+	ShardSize int            `json:"shard_size"` // pairs in each shard but a series' last
 }
+
+// A Series is the pairs of one kind.
+type Series struct {
+	Count int `json:"count"`
+	Order
+	sample.Choice
+}
+
+// An Order is how a series was asked for.
+type Order struct {
+	Asked sample.Method `json:"asked,omitzero"`
+	Guide string        `json:"guide,omitempty"` // its digest
+	// Data is the digest of the images, or of the imported arrays. Synthetic
+	// pairs have one if their labels follow the data.
+	Data string `json:"data,omitempty"`
+}
+
+// Method is the series' method, with the solver that was chosen for it.
+func (s Series) Method() sample.Method { return s.Asked.With(s.Choice) }
 
 // ReadManifest reads the manifest of the store in a folder.
 func ReadManifest(dir string) (Manifest, error) {
@@ -61,7 +96,12 @@ func ReadManifest(dir string) (Manifest, error) {
 		return m, fmt.Errorf("%s has format %d, and this build reads up to %d; upgrade remeanflow", path, m.Format, Format)
 	case err != nil:
 		return m, fmt.Errorf("%s is damaged: %w", path, err)
-	case min(m.Format, m.Count, m.ShardSize, m.Geometry.Len()) < 1 || m.Count > MaxCount:
+	}
+	valid := min(m.Format, m.Len(), m.ShardSize, m.Geometry.Len()) >= 1
+	for _, s := range m.Series {
+		valid = valid && s.Count >= 0 && s.Count <= MaxCount
+	}
+	if !valid {
 		return m, fmt.Errorf("%s is not a manifest of pairs", path)
 	}
 	return m, nil
@@ -75,7 +115,39 @@ func (m Manifest) write(dir string) error {
 	return disk.WriteBytes(filepath.Join(dir, ManifestFile), append(data, '\n'))
 }
 
-func (m Manifest) shards() int { return (m.Count + m.ShardSize - 1) / m.ShardSize }
+// Len is the number of pairs of all kinds.
+func (m Manifest) Len() (n int) {
+	for _, kind := range Kinds() {
+		n += m.Series[kind].Count
+	}
+	return n
+}
 
-// share is the number of pairs that a shard holds once the store is complete.
-func (m Manifest) share(shard int) int { return min(m.ShardSize, m.Count-shard*m.ShardSize) }
+// String counts the pairs, such as "600 synthetic and 400 real pairs".
+func (m Manifest) String() string {
+	var counts []string
+	for _, kind := range Kinds() {
+		if n := m.Series[kind].Count; n > 0 {
+			counts = append(counts, fmt.Sprint(n, " ", kind))
+		}
+	}
+	return strings.Join(counts, " and ") + " pairs"
+}
+
+// Bytes is the size of so many pairs on disk.
+func Bytes(kind Kind, count int, g model.Geometry) int {
+	const labelAndLength = 8 + 4
+	if kind == Synthetic {
+		return count * (2*g.Len() + labelAndLength)
+	}
+	return count * (4*g.Len() + labelAndLength)
+}
+
+// Evaluations counts those of the teacher that one synthetic or real pair costs, and
+// those that guidance adds.
+func (k Kind) Evaluations(m sample.Method, teacher model.Description) (own, guiding int) {
+	if k == Real {
+		return m.InverseEvaluations(teacher), 0
+	}
+	return m.Evaluations(teacher)
+}

@@ -1,113 +1,159 @@
 package coupling
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"hash"
 	"io"
-	"math"
 	"path/filepath"
+	"runtime"
 	"slices"
 
-	"github.com/x448/float16"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/remeanflow/remeanflow/internal/tensorfile"
 )
 
 // A shard's tensors, and the entry of its metadata that holds its checksum.
 const (
-	imagesName  = "x"      // float16 [N,H,W,C]
-	labelsName  = "labels" // int64 [N]
+	imagesName  = "x"       // float16 [N,H,W,C]
+	noiseName   = "z"       // the same; not in synthetic shards
+	labelsName  = "labels"  // int64 [N]
+	lengthsName = "lengths" // float32 [N]: the mean of (z − x)²
 	checksumKey = "sha256"
 )
 
-func shardPath(dir string, index int) string {
-	return filepath.Join(dir, fmt.Sprintf("pairs-%06d.safetensors", index))
+// A shard is one file of a store, which may not exist yet.
+type shard struct {
+	store *Manifest
+	dir   string
+	kind  Kind
+	index int
 }
 
-// checksum starts a shard's checksum. It covers the recipe and the shard's
-// number as well as the data, so a shard of another store does not pass.
-func (r Recipe) checksum(index int) hash.Hash {
-	h := sha256.New()
-	_ = json.NewEncoder(h).Encode(r) // plain fields, written to memory
-	fmt.Fprintln(h, index)
+// shards lists all of a store's.
+func (m *Manifest) shards(dir string) (all []shard) {
+	for _, kind := range Kinds() {
+		for index := 0; index*m.ShardSize < m.Series[kind].Count; index++ {
+			all = append(all, shard{m, dir, kind, index})
+		}
+	}
+	return all
+}
+
+func (s shard) path() string {
+	return filepath.Join(s.dir, fmt.Sprintf("%s-%06d.safetensors", s.kind, s.index))
+}
+
+// first is the place of the shard's first pair in its series.
+func (s shard) first() int { return s.index * s.store.ShardSize }
+
+// share is the number of pairs that the shard holds once the store is complete.
+func (s shard) share() int { return min(s.store.ShardSize, s.store.Series[s.kind].Count-s.first()) }
+
+// A column is one of a shard's tensors, with a row for each pair.
+type column struct {
+	name  string
+	dtype tensorfile.DType
+	row   []int
+}
+
+func (c column) shape(pairs int) []int { return append([]int{pairs}, c.row...) }
+
+// columns lists the tensors in the order of the checksum.
+func (s shard) columns() []column {
+	image := s.store.Geometry.Batch(1)[1:]
+	columns := []column{{labelsName, tensorfile.I64, nil}, {lengthsName, tensorfile.F32, nil}, {imagesName, tensorfile.F16, image}}
+	if s.kind != Synthetic {
+		columns = append(columns, column{noiseName, tensorfile.F16, image})
+	}
+	return columns
+}
+
+// checksum starts the shard's checksum. It covers how the pairs are made and the
+// file's name as well as the data, so a shard of another store does not pass.
+func (s shard) checksum() hash.Hash {
+	h, series := sha256.New(), s.store.Series[s.kind]
+	lines := json.NewEncoder(h) // plain fields, written to memory
+	_ = lines.Encode(s.store.Shared)
+	_ = lines.Encode(Order{series.Method(), series.Guide, series.Data})
+	fmt.Fprintln(h, filepath.Base(s.path()))
 	return h
 }
 
-// A draft is a shard in memory, which may not be full yet.
-type draft struct {
-	images []float16.Float16
-	labels []int64
-}
-
-func (d *draft) add(images []float32, labels []int) error {
-	if slices.ContainsFunc(images, func(v float32) bool { return math.Abs(float64(v)) > 65504 }) {
-		return errors.New("the teacher's images are too large for float16; it has diverged")
+func (s shard) write(d *draft) error {
+	sum, tensors := s.checksum(), map[string]tensorfile.Tensor{}
+	for _, c := range s.columns() {
+		sum.Write(d.columns[c.name])
+		tensors[c.name] = tensorfile.Raw(c.dtype, c.shape(d.len), d.columns[c.name])
 	}
-	for _, v := range images {
-		d.images = append(d.images, float16.Fromfloat32(v))
+	return tensorfile.Write(s.path(), tensors, map[string]string{checksumKey: hex.EncodeToString(sum.Sum(nil))})
+}
+
+// holds is the number of pairs in a file, or 0 if its tensors are not this shard's.
+func (s shard) holds(file *tensorfile.File) int {
+	labels := file.Tensors[labelsName].Shape
+	if len(labels) != 1 || labels[0] > s.store.ShardSize {
+		return 0
 	}
-	for _, label := range labels {
-		d.labels = append(d.labels, int64(label))
+	for _, c := range s.columns() {
+		if t := file.Tensors[c.name]; t.DType != c.dtype || !slices.Equal(t.Shape, c.shape(labels[0])) {
+			return 0
+		}
 	}
-	return nil
+	return labels[0]
 }
 
-func (r Recipe) writeShard(dir string, index int, d *draft) error {
-	images, labels := tensorfile.Bytes(d.images), tensorfile.Bytes(d.labels)
-	sum := r.checksum(index)
-	sum.Write(images)
-	sum.Write(labels)
-	return tensorfile.Write(shardPath(dir, index), map[string]tensorfile.Tensor{
-		imagesName: tensorfile.Raw(tensorfile.F16, r.Geometry.Batch(len(d.labels)), images),
-		labelsName: tensorfile.Raw(tensorfile.I64, []int{len(d.labels)}, labels),
-	}, map[string]string{checksumKey: hex.EncodeToString(sum.Sum(nil))})
-}
-
-// A shard is an open file whose checksum is right.
-type shard struct {
-	file           *tensorfile.File
-	images, labels tensorfile.Entry
-}
-
-func (s shard) len() int { return s.labels.Shape[0] }
-
-func (r Recipe) openShard(dir string, index int) (shard, error) {
-	path := shardPath(dir, index)
-	file, err := tensorfile.Open(path)
+// verify returns the number of pairs in the file, if its checksum is right. If d
+// is not nil, the pairs are read into it.
+func (s shard) verify(d *draft) (pairs int, err error) {
+	file, err := tensorfile.Open(s.path())
 	if err != nil {
-		return shard{}, err
+		return 0, err
 	}
-	s := shard{file, file.Tensors[imagesName], file.Tensors[labelsName]}
-	if err := r.verify(s, index); err != nil {
-		file.Close()
-		return shard{}, fmt.Errorf("read %s: %w", path, err)
+	defer file.Close()
+	if pairs = s.holds(file); pairs == 0 {
+		return 0, fmt.Errorf("read %s: it is not a shard of these pairs", s.path())
 	}
-	return s, nil
+	sum := s.checksum()
+	for _, c := range s.columns() {
+		if data := io.TeeReader(file.Tensors[c.name].Bytes, sum); d != nil {
+			d.columns[c.name], err = io.ReadAll(data)
+		} else {
+			_, err = io.Copy(io.Discard, data)
+		}
+		if err != nil {
+			return 0, err
+		}
+	}
+	if hex.EncodeToString(sum.Sum(nil)) != file.Metadata[checksumKey] {
+		return 0, fmt.Errorf("read %s: its checksum is wrong", s.path())
+	}
+	return pairs, nil
 }
 
-func (r Recipe) verify(s shard, index int) error {
-	if s.labels.DType != tensorfile.I64 || len(s.labels.Shape) != 1 ||
-		s.images.DType != tensorfile.F16 || !slices.Equal(s.images.Shape, r.Geometry.Batch(s.len())) {
-		return errors.New("it is not a shard of these pairs")
-	}
-	sum := r.checksum(index)
-	if _, err := io.Copy(sum, io.MultiReader(s.images.Bytes, s.labels.Bytes)); err != nil {
-		return err
-	}
-	if hex.EncodeToString(sum.Sum(nil)) != s.file.Metadata[checksumKey] {
-		return errors.New("its checksum is wrong")
-	}
-	return nil
+// A finding is the state of a shard.
+type finding struct {
+	pairs int   // of its share
+	err   error // why it holds none
 }
 
-// draft reads the shard into memory, to extend it.
-func (s shard) draft() (*draft, error) {
-	d := &draft{make([]float16.Float16, s.images.Bytes.Size()/2), make([]int64, s.len())}
-	_, imagesErr := s.images.Bytes.ReadAt(tensorfile.Bytes(d.images), 0)
-	_, labelsErr := s.labels.Bytes.ReadAt(tensorfile.Bytes(d.labels), 0)
-	return d, errors.Join(imagesErr, labelsErr)
+// survey verifies shards, on every core.
+func survey(ctx context.Context, shards []shard) ([]finding, error) {
+	found := make([]finding, len(shards))
+	var workers errgroup.Group
+	workers.SetLimit(runtime.GOMAXPROCS(0))
+	for i, s := range shards {
+		workers.Go(func() error {
+			if ctx.Err() == nil {
+				pairs, err := s.verify(nil)
+				found[i] = finding{min(pairs, s.share()), err}
+			}
+			return context.Cause(ctx)
+		})
+	}
+	return found, workers.Wait()
 }

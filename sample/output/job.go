@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"os"
 	"slices"
 
 	"github.com/remeanflow/remeanflow/gpu"
@@ -41,7 +40,7 @@ type Job struct {
 	target  Target
 	vae     *vae.VAE // nil unless it is needed
 	noise   *npy.Array
-	files   []*os.File
+	files   []*npy.File
 }
 
 // Prepare checks a request against a model and a path to write. Close the job
@@ -111,37 +110,26 @@ func (j *Job) open(path string, count *int, row ...int) (*npy.Array, error) {
 	if path == "" {
 		return nil, nil
 	}
-	f, err := os.Open(path)
+	a, err := npy.OpenFile(path)
 	if err != nil {
-		return nil, disk.Describe("read", path, err)
+		return nil, err
 	}
-	j.files = append(j.files, f)
-	info, err := f.Stat()
-	if err != nil {
-		return nil, disk.Describe("read", path, err)
-	}
-	a, err := npy.Open(f, info.Size())
-	if err != nil {
-		return nil, disk.Describe("read", path, err)
-	}
+	j.files = append(j.files, a)
 	if len(a.Shape) == 0 || a.Shape[0] == 0 || !slices.Equal(a.Shape[1:], row) {
 		return nil, fmt.Errorf("%s is %v; this model needs one or more of %v", path, gpu.Shape(a.Shape), gpu.Shape(row))
 	}
 	if *count = cmp.Or(*count, a.Shape[0]); *count != a.Shape[0] {
 		return nil, fmt.Errorf("%s is for %d images, not %d", path, a.Shape[0], *count)
 	}
-	return a, nil
+	return a.Array, nil
 }
 
 func readLabels(a *npy.Array, classes int) ([]int, error) {
 	values, err := a.Rows(0, a.Shape[0])
-	labels := make([]int, len(values))
-	for i, v := range values {
-		if labels[i] = int(v); float32(labels[i]) != v || v < 0 || labels[i] > classes {
-			return nil, fmt.Errorf("label %d is %v; want a whole number from 0 to %d, which is the null class", i, v, classes)
-		}
+	if err != nil {
+		return nil, err
 	}
-	return labels, err
+	return sample.Labels(values, 0, classes)
 }
 
 // Count is the number of images.
@@ -150,28 +138,33 @@ func (j *Job) Count() int { return len(j.target.Labels) }
 // Close closes the request's files.
 func (j *Job) Close() {
 	for _, f := range j.files {
-		_ = f.Close() // it was only read
+		f.Close()
 	}
 }
 
-// Run makes and writes the images, and returns the network evaluations that each
-// cost. It calls progress with the number made so far.
-func (j *Job) Run(ctx context.Context, e *gpu.Engine, progress func(done int)) (evaluations int, err error) {
+// A Result is how the images were made.
+type Result struct {
+	sample.Choice
+	Evaluations int // for each image
+}
+
+// Run makes and writes the images. It calls progress with the number made so far.
+func (j *Job) Run(ctx context.Context, e *gpu.Engine, progress func(done int)) (Result, error) {
 	j.target.Pixels = func(x []float32) ([]byte, error) { return model.ToPixels(x), nil }
 	if j.vae != nil {
-		codec, err := j.vae.NewCodec(ctx, e, j.model.Description)
+		decoder, err := j.vae.NewDecoder(ctx, e, j.model.Description) // first, in case it cannot fit
 		if err != nil {
-			return 0, err
+			return Result{}, err
 		}
-		defer codec.Close()
-		j.target.Pixels = func(x []float32) ([]byte, error) { return codec.Decode(ctx, x) }
+		defer decoder.Close()
+		j.target.Pixels = func(x []float32) ([]byte, error) { return decoder.Decode(ctx, x) }
 	}
 	s, err := sample.New(ctx, e, j.model, j.options)
 	if err != nil {
-		return 0, err
+		return Result{}, err
 	}
 	defer s.Close()
-	return s.Evaluations(), j.target.Write(func(yield func([]float32, error) bool) {
+	return Result{s.Choice(), s.Evaluations()}, j.target.Write(func(yield func([]float32, error) bool) {
 		done := 0
 		progress(done)
 		for labels := range slices.Chunk(j.target.Labels, s.Options().Batch) {
