@@ -6,26 +6,7 @@ import (
 
 	"github.com/remeanflow/remeanflow/gpu"
 	"github.com/remeanflow/remeanflow/internal/random"
-	"github.com/remeanflow/remeanflow/model"
 )
-
-// A Source is images to train on. Each time one is used it gets fresh noise,
-// unless the source is [Coupled].
-type Source interface {
-	Len() int
-	Geometry() model.Geometry
-	// Example fills x with image i, and returns its label. If images vary from
-	// one use to the next, they do so as a function of visit.
-	Example(i int, visit uint64, x []float32) (label int, err error)
-	// Digest identifies the contents, so that a run is not resumed on others.
-	Digest() string
-}
-
-// Coupled is a source of reflow pairs: image i belongs to noise i of a seed.
-type Coupled interface {
-	Source
-	NoiseSeed() uint64
-}
 
 // A microBatch is some rows of every step's batch. A row's place in the batch
 // decides whether it has r < t; those rows come first, since only they carry a
@@ -54,65 +35,145 @@ func (s Settings) divide(size int) []microBatch {
 	return parts
 }
 
+// A column is one of the numbers that describe a row.
+type column int
+
+const (
+	columnR column = iota
+	columnT
+	columnLabel  // as the network sees it
+	columnClass  // the label before any dropping
+	columnStored // 1 if the row's noise is uploaded, and 0 if it is drawn
+	columnRho
+	columnStrength
+	columnOmega
+	columnKappa
+	columns
+)
+
 // inputs are a micro-batch's arrays.
 type inputs struct {
-	images *gpu.Array // [B,D]
-	times  *gpu.Array // [B,2]: r and t
-	labels *gpu.Array // [B]
-	keys   *gpu.Array // [B,4], of the noise
-	masks  *gpu.Array // [B,4], the keys of dropout
+	images  *gpu.Array // [B,D]
+	noise   *gpu.Array // [B,D]; nil unless the source stores noise
+	numbers *gpu.Array // [B,columns]
+	keys    *gpu.Array // [B,4], of the noise
+	visits  *gpu.Array // [B,4], the keys of dropout and of injected noise
 }
 
-func newInputs(a *gpu.Arena, rows, size int) *inputs {
-	return &inputs{a.Floats(rows, size), a.Floats(rows, 2), a.Words(rows), a.Words(rows, 4), a.Words(rows, 4)}
+func (t *Trainer) newInputs(rows int) *inputs {
+	a, size := t.work, t.model.Geometry.Len()
+	in := &inputs{images: a.Floats(rows, size), numbers: a.Floats(rows, int(columns)), keys: a.Words(rows, 4), visits: a.Words(rows, 4)}
+	if pairs, ok := t.source.(Coupled); ok && pairs.StoresNoise() {
+		in.noise = a.Floats(rows, size)
+	}
+	return in
+}
+
+// rows puts a micro-batch in a graph, with the velocity that training follows.
+func (t *Trainer) rows(g *gpu.Graph, part microBatch) rows {
+	m, s, size := t.model, t.settings, t.model.Geometry.Len()
+	number := func(c column) *gpu.Tensor { return g.Read(part.numbers).Slice(1, int(c), 1) }
+
+	purpose := random.TrainNoise
+	if _, ok := t.source.(Coupled); ok {
+		purpose = random.PairNoise
+	}
+	z := m.Prior.Draw(g.Read(part.keys), purpose, size)
+	if part.noise != nil {
+		stored := number(columnStored).Broadcast(z.Shape()...)
+		z = z.Where(stored.Shift(-1)).Add(g.Read(part.noise).Where(stored))
+	}
+	if s.Rho != 0 {
+		z = inject(z, gpu.Normal(g.Read(part.visits), uint32(random.Injection), size), number(columnRho).Broadcast(z.Shape()...))
+	}
+	b := rows{
+		r: number(columnR), t: number(columnT), labels: number(columnLabel).Reshape(-1),
+		keys: g.Read(part.visits), intervals: part.intervals,
+	}.between(g.Read(part.images), z)
+
+	// A teacher may not know the null class. Its velocity for the image's own class
+	// is that of the null class on average.
+	if source, ok := t.source.(Marginal); ok {
+		b.v = rows{zt: b.zt, t: b.t, labels: number(columnClass).Reshape(-1)}.instant(source.Teacher, source.Teacher.Frozen(g))
+	}
+	if m.MaxGuidance > 0 {
+		b.strength = number(columnStrength)
+		b = b.guided(m, m.Trained(g, t.adam.Weights), number(columnOmega), number(columnKappa))
+	}
+	return b
+}
+
+// key names the random numbers of a row or an epoch. A guided stage has its own,
+// so that it does not repeat the start of the stage before it.
+func (t *Trainer) key(purpose random.Purpose, index int) random.Key {
+	key := random.Key{Seed: t.settings.Seed, Purpose: purpose, Index: uint64(index)}
+	if t.model.MaxGuidance > 0 {
+		key.Index |= 1 << 63
+	}
+	return key
 }
 
 // load uploads a micro-batch of a step. Each row is a function of the seed and
 // of how many rows came before it in the run, so a resumed run sees the same data.
 func (t *Trainer) load(part microBatch, step int) error {
-	s, size, classes := t.settings, t.model.Geometry.Len(), len(t.model.Classes)
-	var times []float32
-	var labels, keys, masks []uint32
-	images := t.staging[:len(part.places)*size]
+	s, size, n := t.settings, t.model.Geometry.Len(), t.source.Len()
+	images, noise := t.images[:len(part.places)*size], t.noise[:len(part.places)*size]
+	var numbers []float32
+	var keys, visits []uint32
 	for row, place := range part.places {
 		serial := step*s.Batch + place
-		key := func(purpose random.Purpose, index int) random.Key {
-			return random.Key{Seed: s.Seed, Purpose: purpose, Index: uint64(index)}
-		}
-		n := t.source.Len()
-		index := key(random.Shuffle, serial/n).Permute(serial%n, n)
+		index := t.key(random.Shuffle, serial/n).Permute(serial%n, n)
 		label, err := t.source.Example(index, s.Seed<<32^uint64(serial), images[row*size:][:size])
 		if err != nil {
 			return err
 		}
-		if label < 0 || label > classes {
+		if classes := len(t.model.Classes); label < 0 || label > classes {
 			return fmt.Errorf("image %d has the label %d, and the model has %d classes", index, label, classes)
 		}
-		if key(random.LabelDrop, serial).Uniform(0)[0] < s.LabelDrop {
-			label = classes
-		}
+		drawn := t.draw(serial, label, row < part.intervals)
 
-		from, to := s.Times.draw(key(random.Times, serial), t.model.Path.Start)
-		if row >= part.intervals {
-			from = to
-		}
-
-		noise := key(random.TrainNoise, serial)
+		visit := t.key(random.TrainNoise, serial).Words()
+		key := visit
 		if pairs, ok := t.source.(Coupled); ok {
-			noise = random.Key{Seed: pairs.NoiseSeed(), Index: uint64(index)}
+			at, err := pairs.Noise(index, noise[row*size:][:size])
+			if err != nil {
+				return err
+			}
+			if key = (random.Key{Seed: pairs.NoiseSeed(), Index: uint64(max(at, 0))}).Words(); at < 0 {
+				drawn[columnStored] = 1
+			}
 		}
-		words, maskWords := noise.Words(), key(random.Dropout, serial).Words()
-		masks = append(masks, maskWords[:]...)
-		times, labels, keys = append(times, float32(from), float32(to)), append(labels, uint32(label)), append(keys, words[:]...)
+		for _, x := range drawn {
+			numbers = append(numbers, float32(x))
+		}
+		keys, visits = append(keys, key[:]...), append(visits, visit[:]...)
 	}
-	return errors.Join(part.images.Upload(images), part.times.Upload(times),
-		part.labels.UploadWords(labels), part.keys.UploadWords(keys), part.masks.UploadWords(masks))
+	err := errors.Join(part.images.Upload(images), part.numbers.Upload(numbers), part.keys.UploadWords(keys), part.visits.UploadWords(visits))
+	if part.noise != nil {
+		err = errors.Join(err, part.noise.Upload(noise))
+	}
+	return err
 }
 
-// noisePurpose is the stream that the rows' noise keys belong to.
-func (t *Trainer) noisePurpose() uint32 {
-	if _, ok := t.source.(Coupled); ok {
-		return uint32(random.PairNoise)
+// draw chooses the numbers of a row.
+func (t *Trainer) draw(serial, label int, interval bool) (n [columns]float64) {
+	s, null := t.settings, len(t.model.Classes)
+	n[columnR], n[columnT] = s.Times.draw(t.key(random.Times, serial), t.model.Path.Start)
+	if !interval {
+		n[columnR] = n[columnT]
 	}
-	return uint32(random.TrainNoise)
+	n[columnClass] = float64(label)
+	if t.key(random.LabelDrop, serial).Uniform(0)[0] < s.LabelDrop {
+		label = null
+	}
+	n[columnLabel] = float64(label)
+	n[columnRho] = s.Rho.draw(t.key(random.Injection.Part(1), serial))
+
+	strength := 1.0
+	if u := t.key(random.Strength, serial).Uniform(0); label != null && u[0] >= s.Unguided {
+		strength += u[1] * (max(t.model.MaxGuidance, 1) - 1)
+	}
+	omega := s.Omega.at(strength)
+	n[columnStrength], n[columnOmega], n[columnKappa] = strength, omega, 1-omega/strength
+	return n
 }

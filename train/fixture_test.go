@@ -116,10 +116,7 @@ func authorsStep(t *testing.T, c *fixture.Trial, trainer *Trainer, run string, s
 	b := rows{r: given(c.Floats("r"), 4, 1), t: given(c.Floats("t"), 4, 1), labels: given(c.Floats(run+"labels"), 4), intervals: 4}.
 		between(given(c.Images("x"), 4, size), given(c.Images("z"), 4, size))
 	if run == "guided." {
-		instant := func(labels *gpu.Tensor) *gpu.Tensor {
-			return m.Velocity(w, model.Input{Z: images(b.zt), R: b.t, T: b.t, Labels: labels}).Reshape(4, size).Detach()
-		}
-		b.v = b.v.Scale(1.5).Add(instant(b.labels).Scale(0.4)).Sub(instant(c.Graph.Table([]float32{10, 10, 10, 10})).Scale(0.9))
+		b = b.guided(m, w, c.Graph.Scalar(1.5), c.Graph.Scalar(0.4))
 	}
 	u, target := b.predict(m, w)
 	squared := meanSquare(u.Sub(target))

@@ -9,15 +9,50 @@ import (
 type rows struct {
 	zt, v     *gpu.Tensor // [B,D]: the point on the flow, and the velocity there
 	r, t      *gpu.Tensor // [B,1]
+	strength  *gpu.Tensor // [B,1], of guidance; nil for none
 	labels    *gpu.Tensor // [B]
 	keys      *gpu.Tensor // [B,4], for dropout; nil for none
 	intervals int
+}
+
+// inject mixes fresh noise into z, with the share ρ [B,1] of the variance (equation 8).
+func inject(z, fresh, rho *gpu.Tensor) *gpu.Tensor {
+	return z.Mul(rho.Scale(-1).Shift(1).Sqrt()).Add(fresh.Mul(rho.Sqrt()))
 }
 
 // between puts the rows on the straight line from images x to their noise z.
 func (b rows) between(x, z *gpu.Tensor) rows {
 	b.v = z.Sub(x)
 	b.zt = x.Add(b.v.Mul(b.t))
+	return b
+}
+
+// instant is a network's velocity at the rows' points, as a constant [B,D].
+func (b rows) instant(m *model.Model, w model.Weights) *gpu.Tensor {
+	n := b.zt.Dim(0)
+	in := model.Input{Z: b.zt.Reshape(m.Geometry.Batch(n)...), R: b.t, T: b.t, Labels: b.labels, Guidance: b.strength}
+	return m.Velocity(w, in).Reshape(n, -1).Detach()
+}
+
+// guided replaces v by the velocity of the guided flow, with ω and κ [B,1]:
+//
+//	ṽ = ω·v + κ·u(z_t, t, t, label) + (1 − ω − κ)·u(z_t, t, t, null)
+//
+// Once u has learned ṽ, it is u₀ + s·(v − u₀) on average, for the strength
+// s = ω/(1 − κ). Equation 7 is the case κ = 0. The class term is taken at the row's
+// strength and the null term at 1, both in one pass.
+func (b rows) guided(m *model.Model, w model.Weights, omega, kappa *gpu.Tensor) rows {
+	g, n := b.v.Graph(), b.v.Dim(0)
+	both := rows{
+		zt: b.zt.Concat(0, b.zt), t: b.t.Concat(0, b.t),
+		labels: b.labels.Concat(0, g.Scalar(float64(len(m.Classes))).Broadcast(n)),
+	}
+	if b.strength != nil {
+		both.strength = b.strength.Concat(0, g.Scalar(1).Broadcast(n, 1))
+	}
+	u := both.instant(m, w)
+	class, null := u.Slice(0, 0, n), u.Slice(0, n, n)
+	b.v = null.Add(b.v.Sub(null).Mul(omega)).Add(class.Sub(null).Mul(kappa))
 	return b
 }
 
@@ -35,7 +70,8 @@ func (b rows) predict(m *model.Model, w model.Weights) (u, target *gpu.Tensor) {
 	if k > 0 {
 		zt, t = zt.WithTangent(head(v)), t.WithTangent(t.Graph().Scalar(1).Broadcast(k, 1))
 	}
-	u = m.Velocity(w, model.Input{Z: zt.Reshape(m.Geometry.Batch(n)...), R: b.r, T: t, Labels: b.labels, Keys: b.keys}).Reshape(n, -1)
+	in := model.Input{Z: zt.Reshape(m.Geometry.Batch(n)...), R: b.r, T: t, Labels: b.labels, Guidance: b.strength, Keys: b.keys}
+	u = m.Velocity(w, in).Reshape(n, -1)
 	if k == 0 {
 		return u, v
 	}

@@ -29,6 +29,8 @@ type Job struct {
 	Source Source
 	Settings
 	Dir, Name string
+	// Stage marks the job's lines in the metrics. It defaults to Name.
+	Stage string
 
 	// SaveEvery bounds the work that a crash can lose. It defaults to ten minutes,
 	// or to 100 times as long as a checkpoint takes if that is less.
@@ -62,7 +64,7 @@ func Run(ctx context.Context, e *gpu.Engine, job Job) error {
 	}
 	defer unlock()
 
-	r := runner{Job: job, log: metricsLog{filepath.Join(job.Dir, "metrics.jsonl"), job.Name}}
+	r := runner{Job: job, log: metricsLog{filepath.Join(job.Dir, "metrics.jsonl"), cmp.Or(job.Stage, job.Name)}}
 	r.origin.Data = job.Source.Digest()
 	if r.origin.Start, err = job.Model.Digest(ctx); err != nil {
 		return err

@@ -19,9 +19,31 @@ const (
 	MeanFlow Objective = "meanflow"
 )
 
+// Omega is a rule for the weight ω of the data's own velocity at guidance strength s.
+// The network's estimate makes up the rest, so a lower ω gives a calmer target.
+type Omega string
+
+// The rules. The default is OmegaRising for EDM2, and OmegaOne for other families.
+const (
+	OmegaOne    Omega = "one"    // ω = 1
+	OmegaRising Omega = "rising" // ω = max(1, s − 1)
+	OmegaFull   Omega = "full"   // ω = s, which is equation 7
+)
+
+func (o Omega) at(strength float64) float64 {
+	switch o {
+	case OmegaRising:
+		return max(1, strength-1)
+	case OmegaFull:
+		return strength
+	default:
+		return 1
+	}
+}
+
 // Settings are everything about training that changes the weights.
 type Settings struct {
-	Objective Objective `json:"objective" toml:"objective"`
+	Objective Objective `json:"objective" toml:"-"`
 	Steps     int       `json:"steps"     toml:"steps"`
 	Batch     int       `json:"batch"     toml:"batch"`
 	// MicroBatch is the most rows on the device at once; 0 is as many as fit.
@@ -37,6 +59,14 @@ type Settings struct {
 	LossOffset float64 `json:"loss_offset" toml:"loss_offset"`
 	// LabelDrop is the share of rows that get the null class, for guidance.
 	LabelDrop float64 `json:"label_drop" toml:"label_drop"`
+	// Rho mixes fresh noise into each pair's own.
+	Rho Rho `json:"rho,omitempty" toml:"rho"`
+
+	// A model with an input for guidance is trained on the guided flow. The share
+	// Unguided of its rows have strength 1, and the rest one drawn evenly up to the
+	// model's limit.
+	Unguided float64 `json:"unguided,omitempty" toml:"-"`
+	Omega    Omega   `json:"omega,omitempty"    toml:"-"`
 
 	// The learning rate rises to Rate over Warmup steps, and falls to zero over
 	// the last Decay share of the steps. A Rate of 0 takes the network's own.
@@ -79,6 +109,9 @@ func (s Settings) Check() error {
 		settings.InRange("loss_power", s.LossPower, 0, 2),
 		settings.InRange("loss_offset", s.LossOffset, 1e-12, 1000),
 		settings.InRange("label_drop", s.LabelDrop, 0, 1),
+		s.Rho.check(),
+		settings.InRange("unguided", s.Unguided, 0, 1),
+		settings.OneOf("omega", cmp.Or(s.Omega, OmegaOne), OmegaOne, OmegaRising, OmegaFull),
 		settings.InRange("rate", s.Rate, 0, math.MaxFloat32),
 		settings.InRange("warmup", s.Warmup, 0, 1_000_000_000),
 		settings.InRange("decay", s.Decay, 0, 1),
@@ -90,9 +123,14 @@ func (s Settings) Check() error {
 	)
 }
 
-// resolve fills in the learning rate.
+// resolve fills in what depends on the model.
 func (s Settings) resolve(m *model.Model) Settings {
 	s.Rate = cmp.Or(s.Rate, m.Network.Rate(m.Fresh()))
+	if m.MaxGuidance > 0 && s.Omega == "" {
+		if s.Omega = OmegaOne; m.Network.Family() == "edm2" {
+			s.Omega = OmegaRising
+		}
+	}
 	return s
 }
 

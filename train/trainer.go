@@ -28,10 +28,10 @@ type Trainer struct {
 	measures    *gpu.Array // [3]: a step's loss and two errors; see measure
 	totals      *gpu.Array // [5]: those, the gradient's norm and 1, summed over applied steps
 
-	microBatch int
-	parts      []microBatch
-	staging    []float32
-	update     []*gpu.Plan // the optimiser's step, and then the weights' constraints
+	microBatch    int
+	parts         []microBatch
+	images, noise []float32   // a micro-batch on its way to the device
+	update        []*gpu.Plan // the optimiser's step, and then the weights' constraints
 }
 
 // New uploads a model and compiles its training step. Close the trainer after use.
@@ -71,7 +71,7 @@ func New(ctx context.Context, e *gpu.Engine, m *model.Model, source Source, s Se
 	if err != nil {
 		return nil, err
 	}
-	t.staging = make([]float32, t.microBatch*m.Geometry.Len())
+	t.images, t.noise = make([]float32, t.microBatch*m.Geometry.Len()), make([]float32, t.microBatch*m.Geometry.Len())
 	return t, nil
 }
 
@@ -83,6 +83,8 @@ func compatible(m *model.Model, source Source, s Settings) error {
 		return fmt.Errorf("the images are %v, and the model is for %v", source.Geometry(), m.Geometry)
 	case s.Objective == MeanFlow && !m.Student:
 		return errors.New("MeanFlow trains a student, and this model has no input for r")
+	case s.Rho != 0 && !m.Prior.Unit():
+		return errors.New("injected noise keeps only a unit Gaussian prior as it is, and this model's is a mixture")
 	}
 	return s.Check()
 }
@@ -103,7 +105,7 @@ func (t *Trainer) compile(ctx context.Context, size int) (err error) {
 			part.inputs, part.plan = same.inputs, same.plan
 			continue
 		}
-		part.inputs = newInputs(t.work, k.rows, t.model.Geometry.Len())
+		part.inputs = t.newInputs(k.rows)
 		if part.plan, err = t.work.Compile(ctx, t.accumulateGraph(*part, k.first)); err != nil {
 			return err
 		}
@@ -118,12 +120,7 @@ func (t *Trainer) accumulateGraph(part microBatch, first bool) *gpu.Graph {
 	if first {
 		store = g.Write
 	}
-	times := g.Read(part.times)
-	b := rows{
-		r: times.Slice(1, 0, 1), t: times.Slice(1, 1, 1), labels: g.Read(part.labels),
-		keys: g.Read(part.masks), intervals: part.intervals,
-	}.between(g.Read(part.images), gpu.Normal(g.Read(part.keys), t.noisePurpose(), t.model.Geometry.Len()))
-	u, target := b.predict(t.model, t.model.Trained(g, t.adam.Weights))
+	u, target := t.rows(g, part).predict(t.model, t.model.Trained(g, t.adam.Weights))
 	t.storeGradient(meanSquare(u.Sub(target)), part, store)
 	return g
 }
@@ -194,8 +191,13 @@ func (t *Trainer) Step(ctx context.Context) error {
 func (t *Trainer) Model(ctx context.Context) *model.Model {
 	m := t.model.On(ctx, t.adam.Average)
 	m.NullClass = m.NullClass || t.settings.LabelDrop > 0
+	_, coupled := t.source.(Coupled)
+	m.Rectified = coupled && !m.Student
 	return m
 }
+
+// MicroBatch is the number of rows on the device at once.
+func (t *Trainer) MicroBatch() int { return t.microBatch }
 
 // Plans are the plans of one step, in order, for profiling.
 func (t *Trainer) Plans() (plans []*gpu.Plan) {
@@ -203,6 +205,16 @@ func (t *Trainer) Plans() (plans []*gpu.Plan) {
 		plans = append(plans, part.plan)
 	}
 	return append(plans, t.update...)
+}
+
+// FLOPs is the arithmetic of one step.
+func (t *Trainer) FLOPs() (flops float64) {
+	for _, plan := range t.Plans() {
+		for _, k := range plan.Kernels() {
+			flops += k.FLOPs
+		}
+	}
+	return flops
 }
 
 // Close frees the trainer's device memory.

@@ -83,6 +83,12 @@ func (a *app) printf(format string, args ...any) {
 	fmt.Fprintf(a.stdout, format, args...)
 }
 
+func (a *app) list(lines []string) {
+	for _, line := range lines {
+		a.printf("%s\n", line)
+	}
+}
+
 // runner opens the device for a recipe.
 func (a *app) runner(r recipe.Recipe) (recipe.Runner, error) {
 	e, err := a.open()

@@ -26,7 +26,7 @@ func demoCommand() command {
 				if _, err := runner.Run(ctx, *out); err != nil {
 					return err
 				}
-				results, err := demo.Compare(ctx, runner.Engine, *out, runner.Recipe.Couple.Method)
+				results, err := demo.Compare(ctx, runner.Engine, *out)
 				if err != nil {
 					return err
 				}

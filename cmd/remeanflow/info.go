@@ -55,7 +55,7 @@ func (d describer) path(ctx context.Context, path string) error {
 	case strings.HasSuffix(name, ".toml"):
 		return d.recipe(path)
 	case strings.HasSuffix(name, ".npy"):
-		return d.array(path, info.Size())
+		return d.array(path)
 	case strings.Contains(name, "ubyte") || strings.HasSuffix(name, ".zip"):
 		return d.images(path)
 	}
@@ -102,6 +102,9 @@ func (d describer) model(ctx context.Context, path string) error {
 	d.field("cost", "%.3g GFLOP an evaluation", m.FLOPs()/1e9)
 	d.field("images", "%v, %s", m.Geometry, m.Encoding.Kind)
 	d.field("classes", "%d %s", len(m.Classes), m.ListClasses())
+	if m.MaxGuidance > 0 {
+		d.field("guidance", "from 1 to %g", m.MaxGuidance)
+	}
 	if o := m.Origin; o.Steps > 0 {
 		d.field("trained", "%d steps on data %s, from weights %s", o.Steps, o.Data, o.Start)
 		d.field("settings", "%s", o.Settings)
@@ -133,8 +136,13 @@ func (d describer) pairs(ctx context.Context, dir string) error {
 		store.Close()
 	}
 	d.field("pairs", "%s", dir)
-	d.field("count", "%d of %v, %d classes, seed %d", m.Count, m.Geometry, m.Classes, m.Seed)
-	d.field("teacher", "%s, %d %s steps, guidance %g", m.Teacher, m.Steps, m.Solver, m.Guidance)
+	d.field("count", "%v of %v, %d classes, seed %d", m, m.Geometry, m.Classes, m.Seed)
+	d.field("teacher", "%s", m.Teacher)
+	for _, kind := range coupling.Kinds() {
+		if s := m.Series[kind]; s.Count > 0 && s.Solver != "" {
+			d.field(string(kind), "%v; guidance %g", s.Choice, s.Asked.Guidance)
+		}
+	}
 	d.field("state", "%s", state)
 	return nil
 }
@@ -164,16 +172,12 @@ func (d describer) recipe(path string) error {
 	return err
 }
 
-func (d describer) array(path string, size int64) error {
-	f, err := os.Open(path)
+func (d describer) array(path string) error {
+	a, err := npy.OpenFile(path)
 	if err != nil {
-		return disk.Describe("read", path, err)
+		return err
 	}
-	defer f.Close()
-	a, err := npy.Open(f, size)
-	if err != nil {
-		return disk.Describe("read", path, err)
-	}
+	defer a.Close()
 	d.field("array", "%s %v", a.Type, a.Shape)
 	return nil
 }

@@ -139,7 +139,7 @@ func testInfo(t *testing.T) {
 		"run":                                "every checksum is right",
 		"run/student.safetensors":            `mlp {"width":8,"depth":1}`,
 		"run/teacher.checkpoint.safetensors": "20 steps on data",
-		"run/pairs/pairs-000000.safetensors": "x F16 [32 28 28 1]",
+		"run/pairs/synthetic-000000.safetensors": "x F16 [32 28 28 1]",
 		"run/recipe.toml":                    "count = 32",
 		"x.npy":                              "<f4 [5 1 28 28]",
 	} {

@@ -74,3 +74,13 @@ func (f *recipeFlags) runner(app *app, needs ...string) (recipe.Runner, error) {
 	}
 	return app.runner(r)
 }
+
+// teacherRunner is like runner, for a stage that needs a teacher from a flag or from
+// the recipe.
+func (f *recipeFlags) teacherRunner(app *app, needs ...string) (recipe.Runner, error) {
+	runner, err := f.runner(app, needs...)
+	if err == nil && runner.Recipe.Teacher == "" {
+		err = required(f.flags, "teacher")
+	}
+	return runner, err
+}

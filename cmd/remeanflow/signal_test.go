@@ -53,7 +53,7 @@ func TestKillsChangeNothing(t *testing.T) {
 	}
 	succeed(t, line+killed)
 
-	for _, file := range []string{"teacher.safetensors", "pairs/pairs-000000.safetensors", "student.safetensors"} {
+	for _, file := range []string{"teacher.safetensors", "pairs/synthetic-000000.safetensors", "student.safetensors"} {
 		assert.Equal(t, read(t, filepath.Join(whole, file)), read(t, filepath.Join(killed, file)), file)
 	}
 	litter, _ := filepath.Glob(filepath.Join(killed, ".*safetensors*partial"))

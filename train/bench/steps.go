@@ -36,7 +36,7 @@ func newSubject(objective train.Objective) (s subject, err error) {
 	}
 	s.settings = s.recipe.Pretrain
 	if s.model, err = s.recipe.Network.Start(s.images, 0, load.Options{}); err == nil && objective == train.MeanFlow {
-		s.settings = s.recipe.Distill
+		s.settings = s.recipe.Distill.Settings
 		s.model, err = s.model.NewStudent(0)
 	}
 	return s, err
@@ -53,13 +53,7 @@ func trainingStep(objective train.Objective) preparer {
 		if err != nil {
 			return workload{}, err
 		}
-		w := workload{name: string(objective), run: t.Step, close: t.Close}
-		for _, plan := range t.Plans() {
-			for _, k := range plan.Kernels() {
-				w.flops += k.FLOPs
-			}
-		}
-		return w, nil
+		return workload{name: string(objective), flops: t.FLOPs(), run: t.Step, close: t.Close}, nil
 	}
 }
 

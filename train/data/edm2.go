@@ -52,7 +52,7 @@ func readEDM2(files fs.FS, where string) (*Set, error) {
 		contents, err := fs.ReadFile(files, s.names[i])
 		var x []float32
 		if err == nil {
-			x, err = decode(contents, random.Key{Seed: visit, Purpose: random.Latents, Index: uint64(i)})
+			x, err = decode(contents, latentKey(i, visit))
 		}
 		if err != nil {
 			return nil, disk.Describe(fmt.Sprintf("read %q in", s.names[i]), where, err)
@@ -193,7 +193,6 @@ func (s *edm2Set) picture(contents []byte, _ random.Key) ([]float32, error) {
 	return x, nil
 }
 
-// latent draws scale·(mean + deviation·ε) + bias.
 func (s *edm2Set) latent(contents []byte, key random.Key) ([]float32, error) {
 	a, err := npy.Open(bytes.NewReader(contents), int64(len(contents)))
 	if err != nil {
@@ -211,14 +210,8 @@ func (s *edm2Set) latent(contents []byte, key random.Key) ([]float32, error) {
 	if err != nil {
 		return nil, err
 	}
-	moments = g.ChannelsLast(moments)
-	x, deviation := moments[:g.Len()], moments[g.Len():]
-	var noise [4]float64
-	for i := range x {
-		if i%4 == 0 {
-			noise = key.Normal(uint32(i / 4))
-		}
-		x[i] = s.Encoding.Scale[i%channels]*(x[i]+deviation[i]*float32(noise[i%4])) + s.Encoding.Bias[i%channels]
-	}
+	x := make([]float32, g.Len())
+	g.Channels *= 2
+	drawLatent(x, g.ChannelsLast(moments), s.Encoding, key)
 	return x, nil
 }

@@ -2,6 +2,7 @@
 package demo
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"image"
@@ -12,7 +13,9 @@ import (
 	"github.com/remeanflow/remeanflow/model"
 	"github.com/remeanflow/remeanflow/model/load"
 	"github.com/remeanflow/remeanflow/sample"
+	"github.com/remeanflow/remeanflow/sample/coupling"
 	"github.com/remeanflow/remeanflow/train/data/fashion"
+	"github.com/remeanflow/remeanflow/train/recipe"
 )
 
 // PictureFile is the comparison's name in the run folder.
@@ -34,9 +37,14 @@ type Result struct {
 }
 
 // Compare samples the teacher and the student of a run folder on the same noise,
-// scores them, and draws them side by side. The teacher uses the given method,
-// and then a single step.
-func Compare(ctx context.Context, e *gpu.Engine, dir string, teacher sample.Method) ([]Result, error) {
+// scores them, and draws them side by side. The teacher uses the solver of the
+// folder's pairs, and then a single step.
+func Compare(ctx context.Context, e *gpu.Engine, dir string) ([]Result, error) {
+	teacher := sample.Method{Solver: sample.Heun, Steps: 8}
+	if pairs, err := coupling.ReadManifest(filepath.Join(dir, recipe.PairsDir)); err == nil { // a baseline may have none
+		teacher = cmp.Or(pairs.Series[coupling.Synthetic].Method(), teacher)
+		teacher.Guidance = 1
+	}
 	components, err := fashion.Components()
 	if err != nil {
 		return nil, err
@@ -69,9 +77,6 @@ func generate(ctx context.Context, e *gpu.Engine, path string, method sample.Met
 		return Result{}, err
 	}
 	defer m.Close()
-	if !m.Student && method.Solver == "" { // the product of plain reflow
-		method.Solver = sample.Euler
-	}
 	s, err := sample.New(ctx, e, m, sample.Options{Method: method})
 	if err != nil {
 		return Result{}, err

@@ -1,9 +1,12 @@
 package recipe
 
 import (
+	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/remeanflow/remeanflow/internal/disk"
 	"github.com/remeanflow/remeanflow/model/load"
@@ -23,11 +26,58 @@ const (
 const (
 	teacherName = "teacher"
 	studentName = "student"
+	// The first stage trains as the student, and takes this name when a guided
+	// stage follows. So guidance can be added to any finished folder.
+	unguidedName = "unguided"
 )
 
 func begun(dir, name string) bool {
 	job := train.Job{Dir: dir, Name: name}
 	return disk.Exists(job.CheckpointPath()) || disk.Exists(job.ModelPath())
+}
+
+func firstStageName(dir string) string {
+	if disk.Exists(filepath.Join(dir, load.UnguidedFile)) {
+		return unguidedName
+	}
+	return studentName
+}
+
+// makeWayForGuided renames a finished first stage, and returns its path. The model
+// moves last, so after a crash the stage is still found finished.
+func makeWayForGuided(dir string) (path string, err error) {
+	from, to := train.Job{Dir: dir, Name: studentName}, train.Job{Dir: dir, Name: unguidedName}
+	unlock, err := disk.Lock(dir, ".safetensors")
+	if err != nil {
+		return "", err
+	}
+	defer unlock()
+	if firstStageName(dir) == unguidedName {
+		return to.ModelPath(), nil
+	}
+	if err := os.Rename(from.CheckpointPath(), to.CheckpointPath()); err != nil && !errors.Is(err, os.ErrNotExist) {
+		return "", disk.Describe("write", to.CheckpointPath(), err)
+	}
+	if err := os.Rename(from.ModelPath(), to.ModelPath()); err != nil {
+		return "", disk.Describe("write", to.ModelPath(), err)
+	}
+	return to.ModelPath(), nil
+}
+
+// studentJobs names the training jobs of students that have begun in a folder.
+func studentJobs(dir string) (names []string) {
+	entries, _ := os.ReadDir(dir) // a folder that cannot be read holds none
+	for _, e := range entries {
+		name, _, _ := strings.Cut(e.Name(), ".")
+		branch, isBranch := strings.CutPrefix(name, studentName+"-")
+		if (name == studentName || isBranch && branchName.MatchString(branch)) && begun(dir, name) {
+			names = append(names, name)
+		}
+	}
+	if slices.Sort(names); begun(dir, unguidedName) {
+		names = slices.Insert(names, 0, unguidedName)
+	}
+	return slices.Compact(names)
 }
 
 // record writes the recipe as one training job starts. Where the folder's other
@@ -36,10 +86,10 @@ func (r Recipe) record(dir, name string) error {
 	path := filepath.Join(dir, RecipeFile)
 	if before, err := Load(path); err == nil {
 		switch {
-		case name == studentName && begun(dir, teacherName):
-			r.Data, r.Network, r.Pretrain = before.Data, before.Network, before.Pretrain
-		case name == teacherName && begun(dir, studentName):
-			r.Couple, r.Distill = before.Couple, before.Distill
+		case name != teacherName && begun(dir, teacherName):
+			r.Data, r.Teacher, r.Network, r.Pretrain = before.Data, before.Teacher, before.Network, before.Pretrain
+		case name == teacherName && studentJobs(dir) != nil:
+			r.Couple, r.Distill, r.Guided, r.Branches = before.Couple, before.Distill, before.Guided, before.Branches
 		}
 	}
 	text, err := r.TOML()
@@ -49,10 +99,11 @@ func (r Recipe) record(dir, name string) error {
 	return disk.WriteBytes(path, text)
 }
 
+const advice = "restore it, or use another folder"
+
 // checkExtension refuses to extend a stage that a later one has built on. Each
 // stage would accept it, and the next would then find its own work orphaned.
 func (r Recipe) checkExtension(dir string) error {
-	const advice = "restore it, or use another folder"
 	pairs, err := coupling.ReadManifest(filepath.Join(dir, PairsDir))
 	if err != nil {
 		return nil // no pairs yet, or damage that their stage will report
@@ -64,8 +115,32 @@ func (r Recipe) checkExtension(dir string) error {
 				teacher.Origin.Steps, r.Pretrain.Steps, dir, advice)
 		}
 	}
-	if r.Couple.Count != pairs.Count && begun(dir, studentName) {
-		return fmt.Errorf("couple.count was %d and is now %d, but %s is built on those pairs; %s", pairs.Count, r.Couple.Count, dir, advice)
+	for _, c := range []struct {
+		key         string
+		before, now int
+	}{
+		{"count", pairs.Series[coupling.Synthetic].Count, r.Couple.Count},
+		{"real", pairs.Series[coupling.Real].Count, r.Couple.Real},
+	} {
+		if c.before != c.now && studentJobs(dir) != nil {
+			return fmt.Errorf("couple.%s was %d and is now %d, but %s is built on those pairs; %s", c.key, c.before, c.now, dir, advice)
+		}
+	}
+	return nil
+}
+
+// checkFirstStage is like checkExtension, for the stage that guided ones build on.
+func (r Recipe) checkFirstStage(dir string) error {
+	if len(studentJobs(dir)) < 2 {
+		return nil
+	}
+	first, err := load.Open(train.Job{Dir: dir, Name: firstStageName(dir)}.ModelPath())
+	if err != nil {
+		return nil // its stage will report that
+	}
+	defer first.Close()
+	if before := first.Origin.Steps; before != r.Distill.Steps {
+		return fmt.Errorf("distill.steps was %d and is now %d, but %s holds guided stages built on those; %s", before, r.Distill.Steps, dir, advice)
 	}
 	return nil
 }
@@ -80,6 +155,9 @@ func Contents(dir string) []string {
 		}
 		return job.CheckpointPath()
 	}
-	paths := []string{latest(teacherName), filepath.Join(dir, PairsDir), latest(studentName)}
+	paths := []string{latest(teacherName), filepath.Join(dir, PairsDir)}
+	for _, name := range studentJobs(dir) {
+		paths = append(paths, latest(name))
+	}
 	return slices.DeleteFunc(paths, func(path string) bool { return !disk.Exists(path) })
 }

@@ -21,7 +21,6 @@ import (
 	"github.com/remeanflow/remeanflow/internal/settings"
 	"github.com/remeanflow/remeanflow/model"
 	"github.com/remeanflow/remeanflow/sample"
-	"github.com/remeanflow/remeanflow/sample/coupling"
 	"github.com/remeanflow/remeanflow/train"
 	"github.com/remeanflow/remeanflow/train/data"
 )
@@ -29,27 +28,25 @@ import (
 // A Recipe is the settings of every stage.
 type Recipe struct {
 	Seed uint64 `toml:"seed"`
-	// Data is the images to pretrain on; see data.Open.
+	// Data is the images, for pretraining, real pairs and the baselines; see data.Open.
 	Data string `toml:"data"`
 	// Teacher is a model to use instead of pretraining one.
 	Teacher string `toml:"teacher"`
 	// Heads is the number of heads in a SiT checkpoint; see load.Options.
 	Heads int `toml:"heads"`
+	// VAE encodes the data's pictures for a teacher that works on latents.
+	VAE string `toml:"vae"`
 	// SaveEvery is the seconds between checkpoints; 0 chooses by their cost.
 	SaveEvery float64 `toml:"save_every"`
 
 	Network  Network        `toml:"network"`
 	Pretrain train.Settings `toml:"pretrain"`
 	Couple   Couple         `toml:"couple"`
-	Distill  train.Settings `toml:"distill"`
-}
-
-// Couple is the settings of the pairs.
-type Couple struct {
-	Count int `toml:"count"`
-	sample.Method
-	Guide string `toml:"guide"` // a model; see sample.Options
-	Batch int    `toml:"batch"`
+	Distill  Distill        `toml:"distill"`
+	Guided   Guided         `toml:"guided"`
+	// Branches are more guided stages from the same first one. What one leaves at
+	// zero is taken from Guided.
+	Branches map[string]Guided `toml:"branches,omitempty"`
 }
 
 // Default is what a recipe has wherever it is silent.
@@ -57,8 +54,9 @@ func Default() Recipe {
 	return Recipe{
 		Network:  Network{Arch: "mlp"},
 		Pretrain: train.Defaults(train.FlowMatching),
-		Couple:   Couple{Count: 100_000, Method: sample.Method{Solver: sample.Heun, Steps: 32, Guidance: 1}},
-		Distill:  train.Defaults(train.MeanFlow),
+		Couple:   Couple{Count: 100_000, Balance: UniformLabels, Method: sample.Method{Guidance: 1}},
+		Distill:  Distill{Method: ReMeanFlow, Settings: train.Defaults(train.MeanFlow)},
+		Guided:   Guided{Unguided: 0.25},
 	}
 }
 
@@ -107,7 +105,10 @@ func Load(name string) (Recipe, error) {
 
 // mapPaths replaces each relative path.
 func (r *Recipe) mapPaths(resolve func(string) string) {
-	for _, path := range []*string{&r.Data, &r.Teacher, &r.Network.From, &r.Couple.Guide} {
+	files := &r.Couple.Import
+	for _, path := range []*string{
+		&r.Data, &r.Teacher, &r.VAE, &r.Network.From, &r.Couple.Guide, &files.Images, &files.Noise, &files.Labels, &r.Distill.From,
+	} {
 		if *path != "" && *path != data.Builtin && !filepath.IsAbs(*path) {
 			*path = resolve(*path)
 		}
@@ -151,12 +152,6 @@ func (r *Recipe) Set(assignment string) error {
 
 // Check reports the first setting that cannot work.
 func (r Recipe) Check() error {
-	in := func(section string, err error) error {
-		if err != nil {
-			return fmt.Errorf("%s.%w", section, err)
-		}
-		return nil
-	}
 	if r.Seed > math.MaxInt64 { // TOML's limit
 		return settings.Errorf("seed is %d; it must be below 2⁶³", r.Seed)
 	}
@@ -166,12 +161,17 @@ func (r Recipe) Check() error {
 		settings.InRange("heads", r.Heads, 0, 8192),
 		in("network", err),
 		in("pretrain", r.Pretrain.Check()),
-		in("pretrain", settings.OneOf("objective", r.Pretrain.Objective, train.FlowMatching)),
-		in("couple", settings.InRange("count", r.Couple.Count, 1, coupling.MaxCount)),
-		in("couple", settings.InRange("steps", r.Couple.Steps, 1, 10_000)),
-		in("couple", settings.InRange("guidance", r.Couple.Guidance, 1e-6, 100)),
-		in("couple", r.Couple.Check()),
-		in("distill", r.Distill.Check()))
+		in("couple", r.Couple.check()),
+		in("distill", r.Distill.check()),
+		r.checkGuided())
+}
+
+// in puts a section's name before that of a setting.
+func in(section string, err error) error {
+	if err != nil {
+		return fmt.Errorf("%s.%w", section, err)
+	}
+	return nil
 }
 
 // TOML is the whole recipe, with absolute paths.

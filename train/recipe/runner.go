@@ -1,7 +1,6 @@
 package recipe
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"path/filepath"
@@ -9,18 +8,13 @@ import (
 	"time"
 
 	"github.com/remeanflow/remeanflow/gpu"
-	"github.com/remeanflow/remeanflow/internal/disk"
-	"github.com/remeanflow/remeanflow/internal/settings"
-	"github.com/remeanflow/remeanflow/model/load"
-	"github.com/remeanflow/remeanflow/sample"
 	"github.com/remeanflow/remeanflow/sample/coupling"
 	"github.com/remeanflow/remeanflow/train"
-	"github.com/remeanflow/remeanflow/train/data"
 )
 
 // Progress is how far a stage has come.
 type Progress struct {
-	Stage       string // pretrain, couple or distill
+	Stage       string // pretrain, couple, distill, guided or guided-BRANCH
 	Done, Total int
 	Metrics     train.Metrics // the latest, in a training stage
 }
@@ -31,113 +25,72 @@ type Runner struct {
 	Engine   *gpu.Engine
 	Recipe   Recipe
 	Progress func(Progress) // may be nil
-	// Note, if set, is told of assumptions, repairs and the like, a line at a time.
+	// Note, if set, is told of choices, assumptions, repairs and the like, a line at a time.
 	Note func(string)
 }
 
-// Run runs every stage in one folder, and returns the student's path. Pretraining
-// is left out if the recipe names a teacher.
-func (r Runner) Run(ctx context.Context, dir string) (student string, err error) {
-	if err := cmp.Or(r.Recipe.Check(), r.Recipe.checkExtension(dir)); err != nil {
-		return "", err
+// Run runs every stage in one folder, and returns the students' paths: the main
+// one, and then the branches. Pretraining is left out if the recipe names a teacher.
+// Every file is opened and checked before any stage begins.
+func (r Runner) Run(ctx context.Context, dir string) (students []string, err error) {
+	s, err := r.begin(r.Recipe.Teacher)
+	if err != nil {
+		return nil, err
 	}
-	teacher := r.Recipe.Teacher
-	if teacher == "" {
-		if teacher, err = r.Pretrain(ctx, dir); err != nil {
-			return "", err
+	defer s.close()
+	if err := s.preflight(ctx, dir); err != nil {
+		return nil, err
+	}
+	if r.Recipe.Teacher == "" {
+		teacher, err := s.pretrain(ctx, dir)
+		if err != nil {
+			return nil, err
+		}
+		if err := s.openTeacher(teacher); err != nil {
+			return nil, err
 		}
 	}
 	pairs := filepath.Join(dir, PairsDir)
-	if _, err := r.Couple(ctx, teacher, pairs); err != nil {
-		return "", err
+	if r.Recipe.Distill.Method.paired() {
+		if _, err := s.couple(ctx, pairs, coupling.Share{}); err != nil {
+			return nil, err
+		}
 	}
-	return r.Distill(ctx, teacher, pairs, dir)
+	return s.distill(ctx, pairs, dir)
+}
+
+// preflight finds whatever would stop a later stage of a run.
+func (s *session) preflight(ctx context.Context, dir string) error {
+	if err := s.Recipe.checkExtension(dir); err != nil {
+		return err
+	}
+	pairs := filepath.Join(dir, PairsDir)
+	if s.Recipe.Teacher == "" { // what the teacher will be, as far as the checks go
+		defer func(before bool) { s.teacher.NullClass = before }(s.teacher.NullClass)
+		s.teacher.NullClass, pairs = s.teacher.NullClass || s.Recipe.Pretrain.LabelDrop > 0, ""
+	}
+	if err := s.checkDistill(ctx, dir); err != nil || !s.Recipe.Distill.Method.paired() {
+		return err
+	}
+	job, err := s.pairsJob(ctx, pairs)
+	if err == nil {
+		_, err = job.Check(ctx)
+	}
+	return err
 }
 
 // Pretrain trains a teacher on the recipe's data, and returns its path.
 func (r Runner) Pretrain(ctx context.Context, dir string) (teacher string, err error) {
-	if err := r.Recipe.Check(); err != nil {
-		return "", err
-	}
-	if r.Recipe.Data == "" {
-		return "", settings.Errorf("there is nothing to learn from: give --data, or a --teacher")
-	}
-	images, err := data.Open(r.Recipe.Data)
+	s, err := r.begin("")
 	if err != nil {
 		return "", err
 	}
-	defer images.Close()
-	m, err := r.Recipe.Network.Start(images, r.Recipe.Seed, r.loader())
-	if err != nil {
-		return "", err
-	}
-	defer m.Close()
-	return r.train(ctx, "pretrain", train.Job{Model: m, Source: images, Settings: r.Recipe.Pretrain, Dir: dir, Name: teacherName})
+	defer s.close()
+	return s.pretrain(ctx, dir)
 }
 
-// Couple makes a teacher's pairs in a folder.
-func (r Runner) Couple(ctx context.Context, teacher, dir string) (coupling.Manifest, error) {
-	if err := r.Recipe.Check(); err != nil {
-		return coupling.Manifest{}, err
-	}
-	m, err := r.loader().Teacher(teacher)
-	if err != nil {
-		return coupling.Manifest{}, err
-	}
-	defer m.Close()
-	c := r.Recipe.Couple
-	options := sample.Options{Method: c.Method, Batch: c.Batch}
-	if c.Guide != "" {
-		if options.Guide, err = r.loader().Teacher(c.Guide); err != nil {
-			return coupling.Manifest{}, err
-		}
-		defer options.Guide.Close()
-	}
-	return coupling.Generate(ctx, r.Engine, coupling.Job{
-		Teacher: m, Dir: dir, Count: c.Count, Seed: r.Recipe.Seed,
-		Options: options, SaveEvery: r.saveEvery(),
-		Progress: func(p coupling.Progress) {
-			r.report(Progress{Stage: "couple", Done: p.Done, Total: p.Total})
-			if p.Damage != nil {
-				r.note(p.Damage.Error() + "; making it again")
-			}
-		},
-	})
-}
-
-// Distill trains a student of a teacher on its pairs, which may be given by their
-// run folder, and returns the student's path.
-func (r Runner) Distill(ctx context.Context, teacher, pairs, dir string) (student string, err error) {
-	if err := r.Recipe.Check(); err != nil {
-		return "", err
-	}
-	m, err := r.loader().Teacher(teacher)
-	if err != nil {
-		return "", err
-	}
-	defer m.Close()
-	if inner := filepath.Join(pairs, PairsDir); disk.Exists(filepath.Join(inner, coupling.ManifestFile)) {
-		pairs = inner
-	}
-	store, err := coupling.Open(ctx, pairs)
-	if err != nil {
-		return "", err
-	}
-	defer store.Close()
-	if err := store.CheckTeacher(ctx, m); err != nil {
-		return "", err
-	}
-	r.Recipe.Couple.Count, r.Recipe.Couple.Method = store.Len(), store.Manifest.Method // for the record
-	start := m
-	if r.Recipe.Distill.Objective == train.MeanFlow { // flow matching on pairs is plain reflow
-		if start, err = m.NewStudent(r.Recipe.Seed); err != nil {
-			return "", err
-		}
-		if start.RefitError > 0 {
-			r.note(fmt.Sprintf("refitted the time embedding from ln σ to t, with a relative error of %.3f", start.RefitError))
-		}
-	}
-	return r.train(ctx, "distill", train.Job{Model: start, Source: store, Settings: r.Recipe.Distill, Dir: dir, Name: studentName})
+func (s *session) pretrain(ctx context.Context, dir string) (teacher string, err error) {
+	return s.train(ctx, "pretrain", train.Job{Model: s.teacher, Source: s.set, Settings: s.Recipe.Pretrain, Dir: dir, Name: teacherName})
 }
 
 func (r Runner) train(ctx context.Context, stage string, job train.Job) (path string, err error) {
@@ -167,10 +120,8 @@ func (r Runner) report(p Progress) {
 	}
 }
 
-func (r Runner) loader() load.Options { return load.Options{Heads: r.Recipe.Heads, Note: r.Note} }
-
-func (r Runner) note(text string) {
+func (r Runner) note(format string, args ...any) {
 	if r.Note != nil {
-		r.Note(text)
+		r.Note(fmt.Sprintf(format, args...))
 	}
 }
