@@ -16,6 +16,7 @@ const order = 4
 // corrects the step that led to it, and predicts the next from the corrected state.
 // The last prediction is the result.
 func (s Solver) predictAndCorrect(grid []model.Point) (stages []stage) {
+	variable := s.variable(grid)
 	var known []float64 // the places of the terms, newest first
 	for i, here := range grid[:len(grid)-1] {
 		known = append([]float64{here.S}, known[:min(len(known), order)]...)
@@ -24,14 +25,28 @@ func (s Solver) predictAndCorrect(grid []model.Point) (stages []stage) {
 			st.onU, st.onZ = -here.T, 1
 		}
 		if i > 0 {
-			st.advance = s.integrate(known, grid[i-1].S, here.S)
+			st.advance = s.integrate(known, grid[i-1].S, here.S, variable)
 		}
-		st.lead = s.integrate(known[:min(len(known), order)], here.S, grid[i+1].S)
+		st.lead = s.integrate(known[:min(len(known), order)], here.S, grid[i+1].S, variable)
 		stages = append(stages, st)
 	}
 	last := &stages[len(stages)-1]
 	last.advance, last.lead = last.advance.then(last.lead), step(0)
 	return stages
+}
+
+// variable is the function of the place that terms are best followed by a polynomial
+// in, as measured on an EDM2 teacher. Towards the noise, steps in σ grow, and a
+// polynomial in σ itself would need twice as many.
+func (s Solver) variable(grid []model.Point) func(float64) float64 {
+	switch first := grid[0]; {
+	case first.Carry != 0 && first.S < grid[1].S:
+		return math.Log
+	case s == Exponential:
+		return math.Sqrt
+	default:
+		return func(place float64) float64 { return place }
+	}
 }
 
 // then is the blend that does b and then next.
@@ -45,7 +60,7 @@ func (b blend) then(next blend) blend {
 
 // integrate takes the state from one place to another, along the polynomial through
 // the terms at the known places.
-func (s Solver) integrate(known []float64, from, to float64) blend {
+func (s Solver) integrate(known []float64, from, to float64, variable func(float64) float64) blend {
 	const nodes = 16
 	b := blend{keep: 1}
 	if s == Exponential {
@@ -54,16 +69,15 @@ func (s Solver) integrate(known []float64, from, to float64) blend {
 	for j := range known {
 		switch {
 		case s == Adams:
-			slope := func(a float64) float64 { return lagrange(known, j, from+a*(to-from), identity) }
+			slope := func(a float64) float64 { return lagrange(known, j, from+a*(to-from), variable) }
 			b.weights[j] = (to - from) * quad.Fixed(slope, 0, 1, nodes, nil, 0)
 		case to == 0: // all that is left of x is the image at σ = 0
-			b.weights[j] = lagrange(known, j, 0, math.Sqrt)
+			b.weights[j] = lagrange(known, j, 0, variable)
 		default:
-			// With the image D, dx/dσ = (x − D)/σ, so d(x/σ) = D·d(1/σ). Of the powers
-			// of σ, D is best followed by a polynomial in √σ.
+			// With the image D, dx/dσ = (x − D)/σ, so d(x/σ) = D·d(1/σ).
 			image := func(a float64) float64 {
 				sigma := from * math.Pow(to/from, a)
-				return lagrange(known, j, sigma, math.Sqrt) * to / sigma
+				return lagrange(known, j, sigma, variable) * to / sigma
 			}
 			b.weights[j] = math.Log(from/to) * quad.Fixed(image, 0, 1, nodes, nil, 0)
 		}
@@ -81,5 +95,3 @@ func lagrange(known []float64, j int, s float64, variable func(float64) float64)
 	}
 	return value
 }
-
-func identity(s float64) float64 { return s }

@@ -72,7 +72,7 @@ func writeArray(t *testing.T, path string, values []float32, shape ...int) {
 
 func TestCommands(t *testing.T) {
 	t.Chdir(t.TempDir())
-	assert.Regexp(t, `Teacher, 2 steps +3 .*\nTeacher, 1 step +1 .*\nStudent, 1 step +1 `, succeed(t, "demo --out run"+tiny))
+	assert.Regexp(t, `Teacher, 2 steps +2 .*\nTeacher, 1 step +1 .*\nStudent, 1 step +1 `, succeed(t, "demo --out run"+tiny))
 	assert.FileExists(t, "run/samples.png")
 
 	t.Run("the stages add up to a run", testStages)
@@ -136,12 +136,12 @@ func testForms(t *testing.T) {
 
 func testInfo(t *testing.T) {
 	for path, want := range map[string]string{
-		"run":                                "every checksum is right",
-		"run/student.safetensors":            `mlp {"width":8,"depth":1}`,
-		"run/teacher.checkpoint.safetensors": "20 steps on data",
+		"run":                                    "every checksum is right",
+		"run/student.safetensors":                `mlp {"width":8,"depth":1}`,
+		"run/teacher.checkpoint.safetensors":     "20 steps on data",
 		"run/pairs/synthetic-000000.safetensors": "x F16 [32 28 28 1]",
-		"run/recipe.toml":                    "count = 32",
-		"x.npy":                              "<f4 [5 1 28 28]",
+		"run/recipe.toml":                        "count = 32",
+		"x.npy":                                  "<f4 [5 1 28 28]",
 	} {
 		assert.Contains(t, succeed(t, "info "+path), want)
 	}

@@ -281,7 +281,7 @@ func TestImportAndDropTheLongest(t *testing.T) {
 	for want, bad := range map[string]Files{
 		"give their noise with --noise": {Images: files.Images},
 		"row 1 holds +Inf":              {writeArray(t, images, 5, 2, 1, 2), files.Noise, files.Labels},
-		"this teacher needs [5 2 1 2]":  {writeArray(t, images, 5, 4), files.Noise, files.Labels},
+		"this teacher needs [5,2,1,2]":  {writeArray(t, images, 5, 4), files.Noise, files.Labels},
 		"label 4 is 7":                  {files.Images, files.Noise, writeArray(t, []float32{0, 1, 2, 0, 7}, 5)},
 	} {
 		_, err := bad.Open(t.Context(), job.Teacher.Description)

@@ -27,6 +27,11 @@ func TestShippedRecipesAreValidAndRoundTrip(t *testing.T) {
 		require.NoError(t, err)
 		again, err := loadText(t, t.TempDir(), string(text))
 		require.NoError(t, err)
+		r.mapPaths(func(path string) string {
+			absolute, err := filepath.Abs(path)
+			require.NoError(t, err)
+			return absolute
+		})
 		assert.Equal(t, r, again)
 	}
 }
@@ -46,14 +51,19 @@ func TestFilesAsEditorsSaveThem(t *testing.T) {
 
 func TestMistakesAreNamed(t *testing.T) {
 	for text, want := range map[string]string{
-		"[distill]\n\nrat = 1":       "line 3: unknown key distill.rat",
-		"[distil]\nrate = 1":         "unknown key distil",
-		"[pretrain]\nseed = 1":       "unknown key pretrain.seed",
-		"[couple]\ncount = 'many'":   "line 2",
-		"[pretrain]\nsteps = 0":      "pretrain.steps is 0",
-		"[distill]\nrate = nan":      "distill.rate is NaN",
-		"[couple]\nsolver = 'rk4'":   `couple.solver is "rk4"`,
-		"[network]\narch = 'resnet'": `network.arch is "resnet"`,
+		"[distill]\n\nrat = 1":                    "line 3: unknown key distill.rat",
+		"[distil]\nrate = 1":                      "unknown key distil",
+		"[pretrain]\nseed = 1":                    "unknown key pretrain.seed",
+		"[couple]\ncount = 'many'":                "line 2",
+		"[pretrain]\nsteps = 0":                   "pretrain.steps is 0",
+		"[distill]\nrate = nan":                   "distill.rate is NaN",
+		"[distill]\nrho = 2":                      "distill.rho is 2",
+		"[branches.'../a']\nsteps = 1":            `a branch is called "../a"`,
+		"[branches.a]\nsteps = 1":                 "branches.a.max_guidance is 0",
+		"[guided]\nomega = 'half'":                `guided.omega is "half"`,
+		"[couple]\nguidance_interval = '0.9,0.1'": "0 ≤ LOW < HIGH ≤ 1",
+		"[couple]\nsolver = 'rk4'":                `couple.solver is "rk4"`,
+		"[network]\narch = 'resnet'":              `network.arch is "resnet"`,
 	} {
 		r, err := loadText(t, t.TempDir(), text)
 		if err == nil {
