@@ -2,6 +2,7 @@ package gpu
 
 import (
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/remeanflow/remeanflow/shaders"
@@ -12,13 +13,66 @@ const maxHeadWidth = 128
 
 // Attention is softmax(q·kᵀ/√D)·v for each image and head, with no mask. x is
 // [B,T,3,H,D], with q, k and v along its third axis, and the result is [B,T,H,D].
-// The scores are never stored, so memory is linear in T for the value, the
-// tangent and the gradient.
+// Memory is linear in T for the value, the tangent and the gradient: the scores are
+// stored only where T is at most 4·D, and even then not kept for the gradient.
 func (x *Tensor) Attention() *Tensor {
 	g := x.graph
 	if len(x.shape) != 5 || x.shape[2] != 3 || x.shape[4] > maxHeadWidth {
 		return g.Fail(fmt.Errorf("attention of %v: want [B,T,3,H,D] with D up to %d", x, maxHeadWidth))
 	}
+	if t, d := x.shape[1], x.shape[4]; t <= 4*d && !g.plain {
+		return x.attendByProducts()
+	}
+	return x.attendByStreaming()
+}
+
+// attendByProducts runs at the rate of the matrix product. With the weights p, the
+// scores s and their tangent ds, and the upstream gradient g:
+//
+//	dy = (p∘ds)·v − Σ(p∘ds)·y + p·dv
+//	gs = p∘(g·vᵀ − Σ g∘y)    gq = gs·k    gk = gsᵀ·q    gv = pᵀ·g
+func (x *Tensor) attendByProducts() *Tensor {
+	g, scale := x.graph, 1/math.Sqrt(float64(x.Dim(4)))
+	heads := func(x *Tensor) *Tensor { return x.Permute(0, 2, 1, 3) } // [B,T,H,D] to [B,H,T,D], or back
+	split := func(x *Tensor) (q, k, v *Tensor) {
+		parts := x.split("q", "k", "v")
+		return g.tensor(parts[0].view), g.tensor(parts[1].view), g.tensor(parts[2].view)
+	}
+	inner := func(a, b *Tensor) *Tensor { return g.multiply(a.factor(), b.rowsOf(a).factor(), maxChunk) } // a·bᵀ
+	times := func(a, b *Tensor) *Tensor { return inner(a, b.Permute(0, 1, 3, 2)) }
+	q, k, v := split(x)
+	weights := func() *Tensor { return inner(q, k).Scale(scale).Softmax() }
+
+	p := g.valuesOnly(weights)
+	y := g.valuesOnly(func() *Tensor { return heads(times(p, v)).copied() })
+	return y.derive("attention", edge{
+		from: x,
+		tangent: func(dx *Tensor) *Tensor {
+			dq, dk, dv := split(dx)
+			p := p.rowsOf(dx)
+			moved := inner(dq, k).Add(inner(q.rowsOf(dx), dk)).Mul(p).Scale(scale)
+			shift := moved.Sum(3)
+			return heads(times(moved, v).Add(times(p, dv)).Sub(heads(y.rowsOf(dx)).Mul(shift)))
+		},
+		gradient: func(gy *Tensor) *Tensor {
+			p, overlap := weights(), heads(gy.Mul(y).Sum(3))
+			gs := inner(heads(gy), v).Sub(overlap).Mul(p).Scale(scale)
+			return joinParts(heads(times(gs, k)), heads(times(gs.Permute(0, 1, 3, 2), q)), heads(times(p.Permute(0, 1, 3, 2), heads(gy))))
+		},
+	})
+}
+
+// joinParts is the reverse of split, for parts [B,T,H,D].
+func joinParts(parts ...*Tensor) (x *Tensor) {
+	for i, part := range parts {
+		x = x.plus(part.Reshape(part.Dim(0), part.Dim(1), 1, part.Dim(2), part.Dim(3)).Pad(2, i, len(parts)))
+	}
+	return x
+}
+
+// attendByStreaming holds one score at a time; see attention.wgsl.
+func (x *Tensor) attendByStreaming() *Tensor {
+	g := x.graph
 	b, t, h, d := x.shape[0], x.shape[1], x.shape[3], x.shape[4]
 	heads := shaders.Heads{Images: b, PerImage: h, Length: t, Width: d, Size: 64}
 	if g.schedule == Direct {
@@ -36,17 +90,16 @@ func (x *Tensor) Attention() *Tensor {
 			dual.Images = dx.Dim(0)
 			return g.attend(dual.Heads, dual, 6, slices.Concat(qkv, dx.split("dq", "dk", "dv")))
 		},
-		gradient: func(gy *Tensor) (gx *Tensor) {
+		gradient: func(gy *Tensor) *Tensor {
 			operands := slices.Concat(qkv, []operand{
 				gy.Permute(0, 2, 1, 3).as("g"),
 				gy.Mul(y).Sum(3).Permute(0, 2, 1, 3).as("overlap"),
 				{name: "log_total", view: logTotal},
 			})
-			for i, part := range qkv {
-				gradient := g.attend(heads, shaders.AttentionGradient{Heads: heads, Of: part.name}, 3-i/2, operands)
-				gx = gx.plus(gradient.Reshape(b, t, 1, h, d).Pad(2, i, 3))
+			of := func(part string, products int) *Tensor {
+				return g.attend(heads, shaders.AttentionGradient{Heads: heads, Of: part}, products, operands)
 			}
-			return gx
+			return joinParts(of("q", 3), of("k", 3), of("v", 2))
 		},
 	})
 }
@@ -68,12 +121,13 @@ func (g *Graph) attend(h shaders.Heads, body shaders.Body, products int, operand
 	return g.emit(shape, &node{body: body, operands: operands, flops: 2 * float64(products*h.Length) * float64(shape.Len())})
 }
 
-// Softmax normalises exponentials along the last axis. It is for attention whose
-// head is too wide for [Tensor.Attention].
+// Softmax normalises exponentials along the last axis.
 func (x *Tensor) Softmax() *Tensor {
-	last := max(len(x.shape)-1, 0)
-	body := shaders.RowMax{Quads: shaders.Quads{Rows: x.shape.rows(), Cols: 1}, Length: x.shape.cols()}
-	largest := x.graph.kernel(x.shape.ranked(1).with(last, 1), body, x.as("x")) // it cancels, so it has no derivative
-	e := x.Sub(largest).Exp()
-	return e.Div(e.Sum(-1))
+	g, cols := x.graph, x.shape.cols()
+	y := g.kernel(x.shape, shaders.Softmax{Teams: g.teams(x.shape.rows(), cols), Cols: cols}, x.as("x"))
+	e := symmetric(x, func(d *Tensor) *Tensor { return d.Sub(d.Mul(y.rowsOf(d)).Sum(-1)).Mul(y.rowsOf(d)) })
+	if len(x.shape) < 2 {
+		e.tangent = nil
+	}
+	return y.derive("softmax", e)
 }

@@ -26,7 +26,7 @@ func (a *Arena) Compile(ctx context.Context, g *Graph) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	plan, err := a.engine.newPlan(always, g.writes, kept)
+	plan, err := a.engine.newPlan(ctx, always, g.writes, kept)
 	if err != nil {
 		return nil, err
 	}

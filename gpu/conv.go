@@ -21,7 +21,8 @@ func Same(kernel int) Window {
 
 // Conv correlates images x [B,H,W,C] with weights w [O,KH,KW,C], giving
 // [B,H′,W′,O]. The value and both gradients are matrix products in which one
-// operand is read from the image as patches, so there is no im2col buffer.
+// operand is read from the image as patches, so there is no im2col buffer. Wide 3×3
+// layers use Winograd's algorithm instead.
 func (x *Tensor) Conv(w *Tensor, window Window) *Tensor {
 	g := x.graph
 	if len(x.shape) != 4 || len(w.shape) != 4 || x.Dim(3) != w.Dim(3) {
@@ -34,6 +35,9 @@ func (x *Tensor) Conv(w *Tensor, window Window) *Tensor {
 	}
 	if taps == image.Pt(1, 1) && stride == 1 && window.Before.Add(window.After) == (image.Point{}) {
 		return x.MatMul(w.Reshape(w.Dim(0), -1).T())
+	}
+	if g.suitsWinograd(x, w, window) {
+		return x.winograd(w)
 	}
 	x, w = x.inWholeQuads(3), w.inWholeQuads(3)
 

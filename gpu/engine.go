@@ -19,6 +19,8 @@ package gpu
 import (
 	"context"
 	"errors"
+	"os"
+	"path/filepath"
 	"sync"
 
 	"github.com/remeanflow/remeanflow/gpu/device"
@@ -48,6 +50,8 @@ func (s Schedule) String() string { return [...]string{"tiled", "direct", "textb
 type Engine struct {
 	device   *device.Device
 	schedule Schedule
+	plain    bool
+	tilesDir string // see Tuned
 	scratch  *scratch
 }
 
@@ -67,14 +71,26 @@ func Open(selector string) (*Engine, error) {
 	}
 	e := &Engine{device: d, scratch: &scratch{users: map[*device.Buffer]int{}}}
 	if d.Info().Kind == device.Software {
-		e.schedule = Direct
+		e.schedule = Direct // where compiling a tile costs more than a better one would save
+	} else if cache, err := os.UserCacheDir(); err == nil {
+		e.tilesDir = filepath.Join(cache, "remeanflow", "tiles")
 	}
 	return e, nil
 }
 
 // With returns an engine on the same device that uses another schedule.
 func (e *Engine) With(s Schedule) *Engine {
-	return &Engine{device: e.device, schedule: s, scratch: e.scratch}
+	other := *e
+	other.schedule = s
+	return &other
+}
+
+// Plain returns an engine on the same device whose convolutions are all direct, and
+// whose attention always streams. It is a second opinion, for checks and benchmarks.
+func (e *Engine) Plain() *Engine {
+	other := *e
+	other.plain = true
+	return &other
 }
 
 // Device is the device underneath.
@@ -84,7 +100,11 @@ func (e *Engine) Device() *device.Device { return e.device }
 func (e *Engine) Schedule() Schedule { return e.schedule }
 
 // NewGraph starts an empty graph.
-func (e *Engine) NewGraph() *Graph { return NewGraph(e.schedule) }
+func (e *Engine) NewGraph() *Graph {
+	g := NewGraph(e.schedule)
+	g.plain, g.binding = e.plain, e.device.Limits().BindingBytes/4
+	return g
+}
 
 // Wait blocks until everything submitted is done.
 func (e *Engine) Wait(ctx context.Context) error { return e.device.Drain(ctx) }

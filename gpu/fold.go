@@ -89,7 +89,7 @@ func (e *Engine) foldStage(ctx context.Context, nodes []*node, kept map[*value]*
 			}
 		}
 	}
-	plan, err := e.newPlan(nodes, nil, arrays)
+	plan, err := e.Tuned("").newPlan(ctx, nodes, nil, arrays)
 	if err != nil {
 		return err
 	}

@@ -11,6 +11,8 @@ import (
 // A Graph records operations on tensors. It is for one goroutine at a time.
 type Graph struct {
 	schedule Schedule
+	plain    bool // see Engine.Plain
+	binding  int  // the most values in one tensor
 	err      error
 
 	nodes  []*node // the work, in an order that runs
@@ -42,8 +44,9 @@ type node struct {
 	out        *value // the result; nil for a kernel that only stores operands
 
 	body       shaders.Body
-	expression string  // a step's WGSL, with a %s for each operand
-	flops      float64 // in matrix products
+	variants   []shaders.Body // if there are several bodies that give the same bits
+	expression string         // a step's WGSL, with a %s for each operand
+	flops      float64        // in matrix products
 
 	// dual is the same kernel with the tangent as a further, last operand to
 	// store. It takes this node's place if anything uses that tangent.
@@ -58,7 +61,10 @@ type operand struct {
 }
 
 // NewGraph starts an empty graph. It needs no device until it is compiled.
-func NewGraph(s Schedule) *Graph { return &Graph{schedule: s, reads: map[*Array]*Tensor{}} }
+func NewGraph(s Schedule) *Graph {
+	const leastBinding = 32 << 20 // that WebGPU allows
+	return &Graph{schedule: s, binding: leastBinding, reads: map[*Array]*Tensor{}}
+}
 
 // Err returns the first error in building the graph.
 func (g *Graph) Err() error { return g.err }

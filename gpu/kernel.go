@@ -11,6 +11,7 @@ import (
 // A kernel is a group written out as a shader's parts.
 type kernel struct {
 	body     shaders.Body
+	variants []shaders.Body
 	operands []operand
 	tail     shaders.Tail
 	flops    float64
@@ -22,7 +23,7 @@ func (f *fusion) kernel(g *group) *kernel {
 	k := &kernel{body: shaders.Elementwise{Quads: shaders.Quads{Rows: g.rows, Cols: g.cols}}}
 	names := map[*value]string{}
 	if g.head != nil {
-		k.body, k.operands, k.flops = g.head.body, slices.Clone(g.head.operands), g.head.flops
+		k.body, k.variants, k.operands, k.flops = g.head.body, g.head.variants, slices.Clone(g.head.operands), g.head.flops
 		names[g.head.out] = "v0"
 	}
 	define := func(expression string) string {

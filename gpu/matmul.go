@@ -2,6 +2,7 @@ package gpu
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/remeanflow/remeanflow/shaders"
 )
@@ -38,19 +39,26 @@ func (x *Tensor) MatMul(w *Tensor) *Tensor {
 // inside the loop budget.
 const maxChunk = 1 << 14
 
-// A factor is an operand of a product: a matrix [outer,depth], summed along depth.
+// A factor is an operand of products: matrices [layers…,outer,depth], summed along depth.
 type factor struct {
 	operand
 	patches      *shaders.Patches // if set, the matrix is patches of the operand
+	layers       Shape
 	outer, depth int
 	alongDepth   bool // the operand's columns, and so its quads, run along depth
 }
 
-// factor presents a matrix so that its quads are contiguous.
+// factor presents matrices so that their quads are contiguous.
 func (x *Tensor) factor() factor {
-	f := factor{operand: x.as(""), outer: x.Dim(0), depth: x.Dim(1), alongDepth: true}
+	rows, cols := len(x.shape)-2, len(x.shape)-1
+	if rows < 0 { // a failure's placeholder
+		return factor{}
+	}
+	f := factor{operand: x.as(""), layers: x.shape[:rows], outer: x.shape[rows], depth: x.shape[cols], alongDepth: true}
 	if x.columnMajor() {
-		f.view, f.alongDepth = x.permuted([]int{1, 0}), false
+		f.shape, f.strides, f.alongDepth = slices.Clone(f.shape), slices.Clone(f.strides), false
+		slices.Reverse(f.shape[rows:])
+		slices.Reverse(f.strides[rows:])
 	}
 	return f
 }
@@ -62,7 +70,10 @@ func (f factor) transposed() factor {
 
 // named describes the factor to a shader.
 func (f factor) named(name string) (shaders.Factor, operand) {
-	described := shaders.Factor{Name: name, AlongK: f.alongDepth}
+	described := shaders.Factor{Name: name, Rows: f.depth, AlongK: f.alongDepth}
+	if f.alongDepth {
+		described.Rows = f.outer
+	}
 	if f.name = name; f.patches != nil {
 		patches := *f.patches
 		patches.Name, f.name = name, name+"_pixels"
@@ -76,35 +87,36 @@ func (f factor) named(name string) (shaders.Factor, operand) {
 func (g *Graph) contractRows(a, b factor) *Tensor {
 	chunk := maxChunk
 	if g.schedule == Tiled {
-		parts := max(busyWorkgroups/(ceilDiv(a.depth, 128)*ceilDiv(b.depth, 128)), 1)
+		parts := max(busyWorkgroups/(a.layers.Len()*ceilDiv(a.depth, 128)*ceilDiv(b.depth, 128)), 1)
 		chunk = min(max(roundUp(ceilDiv(a.outer, parts), 16), 256), maxChunk)
 	}
 	return g.multiply(a.transposed(), b.transposed(), chunk)
 }
 
-// multiply emits a·bᵀ, summed in runs of chunk terms.
+// multiply emits a·bᵀ in each layer, summed in runs of chunk terms.
 func (g *Graph) multiply(a, b factor, chunk int) *Tensor {
 	if g.err != nil {
 		return g.Scalar(0)
 	}
-	p := shaders.Product{M: a.outer, K: a.depth, N: b.outer, Chunk: min(chunk, a.depth)}
+	p := shaders.Product{M: a.outer, K: a.depth, N: b.outer, Layers: a.layers.Len(), Chunk: min(chunk, a.depth)}
 	var left, right operand
 	p.A, left = a.named("a")
 	p.B, right = b.named("b")
-	body, err := g.schedule.product(p)
+	bodies, err := g.schedule.product(p)
 	if err != nil {
 		return g.Fail(err)
 	}
-	parts := g.emit(Shape{ceilDiv(p.K, p.Chunk), p.M, p.N}, &node{
-		body: body, operands: []operand{left, right},
-		flops: 2 * float64(p.M) * float64(p.N) * float64(p.K),
+	parts := g.emit(Shape{ceilDiv(p.K, p.Chunk), p.Layers * p.M, p.N}, &node{
+		body: bodies[0], variants: bodies, operands: []operand{left, right},
+		flops: 2 * float64(p.Layers*p.M) * float64(p.N) * float64(p.K),
 	})
 	if g.err != nil {
 		return parts
 	}
-	return parts.sumAxes(0, 1).Reshape(p.M, p.N)
+	return parts.sumAxes(0, 1).Reshape(slices.Concat(a.layers, Shape{p.M, p.N})...)
 }
 
 func (x *Tensor) columnMajor() bool {
-	return len(x.shape) == 2 && x.strides[0] == 1 && x.strides[1] != 1
+	last := len(x.shape) - 1
+	return last > 0 && x.strides[last-1] == 1 && x.strides[last] != 1
 }

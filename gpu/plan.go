@@ -32,13 +32,17 @@ type Kernel struct {
 // submissionWork is the FLOPs in one submission: about a tenth of a second on
 // the slowest device of each kind.
 func (e *Engine) submissionWork() float64 {
-	if e.device.Info().Kind == device.Software {
+	switch e.device.Info().Kind {
+	case device.Software:
 		return 1e9
+	case device.Discrete:
+		return 2e11
+	default:
+		return 2e10
 	}
-	return 2e10
 }
 
-func (e *Engine) newPlan(nodes, writes []*node, kept map[*value]*Array) (_ *Plan, err error) {
+func (e *Engine) newPlan(ctx context.Context, nodes, writes []*node, kept map[*value]*Array) (_ *Plan, err error) {
 	p := &Plan{engine: e}
 	defer func() {
 		if err != nil {
@@ -50,13 +54,6 @@ func (e *Engine) newPlan(nodes, writes []*node, kept map[*value]*Array) (_ *Plan
 	kernels := make([]*kernel, len(f.groups))
 	for i, g := range f.groups {
 		kernels[i] = f.kernel(g)
-		p.kernels = append(p.kernels, Kernel{
-			Name: kernels[i].body.Name(), Result: Shape{g.rows, g.cols},
-			Stores: len(kernels[i].tail.Outputs), FLOPs: kernels[i].flops,
-		})
-		if detail, ok := kernels[i].body.(fmt.Stringer); ok {
-			p.kernels[i].Detail = detail.String()
-		}
 	}
 
 	var assigned map[*value]*slot
@@ -76,19 +73,15 @@ func (e *Engine) newPlan(nodes, writes []*node, kept map[*value]*Array) (_ *Plan
 	}
 
 	room := 0.0
-	for _, k := range kernels {
-		if n := k.body.Iterations(); n > shaders.LoopBudget && e.device.Info().Kind == device.Software {
-			return nil, fmt.Errorf("%s would loop %d times in one invocation, and a software driver may stop at %d",
-				k.body.Name(), n, shaders.LoopBudget)
+	for i, k := range kernels {
+		if err := e.tune(ctx, k, region); err != nil {
+			return nil, err
 		}
-		bound, err := k.bind(region)
+		dispatch, err := e.prepare(k, region)
 		if err != nil {
 			return nil, err
 		}
-		dispatch, err := e.device.Prepare(bound)
-		if err != nil {
-			return nil, fmt.Errorf("compile %w", err)
-		}
+		p.kernels = append(p.kernels, k.describe(f.groups[i]))
 		if room -= k.work(); room < 0 {
 			p.submissions = append(p.submissions, nil)
 			room = e.submissionWork() - k.work()
@@ -97,6 +90,30 @@ func (e *Engine) newPlan(nodes, writes []*node, kept map[*value]*Array) (_ *Plan
 		*last = append(*last, dispatch)
 	}
 	return p, nil
+}
+
+func (e *Engine) prepare(k *kernel, region func(*value) device.Region) (*device.Dispatch, error) {
+	if n := k.body.Iterations(); n > shaders.LoopBudget && e.device.Info().Kind == device.Software {
+		return nil, fmt.Errorf("%s would loop %d times in one invocation, and a software driver may stop at %d",
+			k.body.Name(), n, shaders.LoopBudget)
+	}
+	bound, err := k.bind(region)
+	if err != nil {
+		return nil, err
+	}
+	dispatch, err := e.device.Prepare(bound)
+	if err != nil {
+		return nil, fmt.Errorf("compile %w", err)
+	}
+	return dispatch, nil
+}
+
+func (k *kernel) describe(g *group) Kernel {
+	described := Kernel{Name: k.body.Name(), Result: Shape{g.rows, g.cols}, Stores: len(k.tail.Outputs), FLOPs: k.flops}
+	if detail, ok := k.body.(fmt.Stringer); ok {
+		described.Detail = detail.String()
+	}
+	return described
 }
 
 // Run submits the plan, and returns without waiting for it to finish unless the
@@ -117,23 +134,14 @@ func (p *Plan) Kernels() []Kernel { return slices.Clone(p.kernels) }
 
 // Profile runs the plan one dispatch at a time, each repeated, and lists them
 // with their mean times. What the plan accumulates is meaningless afterwards.
-func (p *Plan) Profile(ctx context.Context, repeats int) ([]Kernel, error) {
+func (p *Plan) Profile(ctx context.Context, repeats int) (_ []Kernel, err error) {
 	p.engine.scratch.Lock()
 	defer p.engine.scratch.Unlock()
-	d, kernels := p.engine.device, p.Kernels()
-	if err := d.Drain(ctx); err != nil {
-		return nil, err
-	}
+	kernels := p.Kernels()
 	for i, dispatch := range slices.Concat(p.submissions...) {
-		start := time.Now()
-		fence, err := d.Submit(ctx, slices.Repeat([]*device.Dispatch{dispatch}, repeats))
-		if err != nil {
+		if kernels[i].Elapsed, err = p.engine.timeDispatch(ctx, dispatch, repeats); err != nil {
 			return nil, err
 		}
-		if err := d.Wait(ctx, fence); err != nil {
-			return nil, err
-		}
-		kernels[i].Elapsed = time.Since(start) / time.Duration(repeats)
 	}
 	return kernels, nil
 }

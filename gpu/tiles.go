@@ -1,9 +1,10 @@
 package gpu
 
 import (
+	"cmp"
 	"fmt"
-	"math"
 	"runtime"
+	"slices"
 
 	"github.com/remeanflow/remeanflow/shaders"
 )
@@ -11,43 +12,55 @@ import (
 // busyWorkgroups fills an A100: two on each of its 108 multiprocessors.
 const busyWorkgroups = 216
 
-// product picks the kernel and the tile for a matrix product. The choice never
-// changes the result's bits.
-func (s Schedule) product(p shaders.Product) (shaders.Body, error) {
+// A tiling is a kernel for a matrix product, with its estimated cost.
+type tiling struct {
+	body shaders.Body
+	cost float64
+}
+
+// product lists the few kernels that may be fastest for a matrix product, the likeliest
+// first. They all give the same bits.
+func (s Schedule) product(p shaders.Product) (bodies []shaders.Body, err error) {
+	var all []tiling
 	switch s {
 	case Direct:
-		return directProduct(p), nil
+		all = directProducts(p)
 	case Textbook:
 		p.TileM, p.TileN = 64, 64
 		if p.M%64 != 0 || p.N%64 != 0 || p.K%16 != 0 || !p.A.AlongK || p.B.AlongK {
 			return nil, fmt.Errorf("the textbook product takes whole tiles of row-major matrices, not %d×%d×%d", p.M, p.K, p.N)
 		}
-		return shaders.MatMulTextbook{Product: p}, nil
+		return []shaders.Body{shaders.MatMulTextbook{Product: p}}, nil
 	default:
-		return tiledProduct(p), nil
+		all = tiledProducts(p)
 	}
+	slices.SortStableFunc(all, func(a, b tiling) int { return cmp.Compare(a.cost, b.cost) })
+	for _, t := range all[:4] {
+		if t.cost <= 1.75*all[0].cost {
+			bodies = append(bodies, t.body)
+		}
+	}
+	return bodies, nil
 }
 
-// tiledProduct picks the tile that would finish first on a large GPU. Bigger
+// tiledProducts estimates when each tile would finish on a large GPU. Bigger
 // tiles do more arithmetic for each load, but waste more at the edges and may
 // leave multiprocessors idle. The efficiencies are estimates from that ratio.
-func tiledProduct(p shaders.Product) (best shaders.MatMulTiled) {
-	least := math.Inf(1)
+func tiledProducts(p shaders.Product) (all []tiling) {
 	for _, tile := range []struct {
 		m, n, span int
 		efficiency float64
 	}{{128, 128, 2, 1}, {128, 64, 2, 0.9}, {64, 128, 2, 0.9}, {64, 64, 1, 0.6}, {32, 32, 1, 0.4}} {
 		p.TileM, p.TileN = tile.m, tile.n
-		if cost := float64(max(p.Workgroups(), busyWorkgroups/2)*tile.m*tile.n) / tile.efficiency; cost < least {
-			least, best = cost, shaders.MatMulTiled{Product: p, Span: tile.span}
-		}
+		cost := float64(max(p.Workgroups(), busyWorkgroups/2)*tile.m*tile.n) / tile.efficiency
+		all = append(all, tiling{shaders.MatMulTiled{Product: p, Span: tile.span}, cost})
 	}
-	return best
+	return all
 }
 
-// directProduct picks the tile with the least work on a software driver. The
-// costs, roughly in nanoseconds, were fitted to timings of Mesa 22.
-func directProduct(p shaders.Product) (best shaders.MatMulDirect) {
+// directProducts estimates each tile's work on a software driver. The costs, roughly in
+// nanoseconds, were fitted to timings of Mesa 22.
+func directProducts(p shaders.Product) (all []tiling) {
 	const (
 		sharedLoad = 56 // of a block that all invocations use
 		ownLoad    = 30 // of a block for each invocation
@@ -56,7 +69,6 @@ func directProduct(p shaders.Product) (best shaders.MatMulDirect) {
 		// small products from paying seconds for a large tile.
 		compiling = 30_000
 	)
-	least := math.MaxInt
 	for _, tall := range []bool{false, true} {
 		for shared := 1; shared <= 4; shared++ {
 			for own := 1; own <= 5; own++ {
@@ -65,11 +77,9 @@ func directProduct(p shaders.Product) (best shaders.MatMulDirect) {
 				}
 				steps := roundUp(p.Workgroups(), runtime.NumCPU()) * ceilDiv(p.Chunk, 4)
 				cost := steps*(sharedLoad*shared+ownLoad*own+arithmetic*shared*own) + compiling*shared*own
-				if cost < least {
-					least, best = cost, shaders.MatMulDirect{Product: p, Tall: tall}
-				}
+				all = append(all, tiling{shaders.MatMulDirect{Product: p, Tall: tall}, float64(cost)})
 			}
 		}
 	}
-	return best
+	return all
 }

@@ -15,7 +15,8 @@ type Param struct {
 	Init Init
 	// Fixed weights are stored, and never trained.
 	Fixed bool
-	// Constrain, if set, is forced on the weight after each training step.
+	// Constrain, if set, is forced on the weight after each training step. It sees
+	// the weight as a matrix, with the first axis for its rows.
 	Constrain func(*gpu.Tensor) *gpu.Tensor
 }
 

@@ -90,7 +90,7 @@ func (o Options) Resolve(m *model.Model) (Options, error) {
 		o.Solver, o.Steps = cmp.Or(o.Solver, Heun), cmp.Or(o.Steps, 32)
 	}
 	// A power of two divides a shard of pairs.
-	o.Batch = cmp.Or(o.Batch, 1<<int(min(max(math.Log2(4e12/m.FLOPs()), 0), 10)))
+	o.Batch = cmp.Or(o.Batch, 1<<int(min(max(math.Log2(1.6e13/m.FLOPs()), 0), 10)))
 
 	switch {
 	case o.Solver == MeanFlow && !m.Student:

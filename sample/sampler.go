@@ -75,6 +75,9 @@ func (s *Sampler) Evaluations() int {
 	return own + guiding
 }
 
+// Plans are the plans of one unguided evaluation, in order, for profiling.
+func (s *Sampler) Plans() []*gpu.Plan { return []*gpu.Plan{s.evaluate, s.update} }
+
 // Noise names a run of images in the endless sequence that a seed defines.
 type Noise struct {
 	Seed  uint64

@@ -32,10 +32,10 @@ type SumRows struct {
 	Sum
 }
 
-// RowMax finds the largest of each row of x.
-type RowMax struct {
-	Quads
-	Length int
+// Softmax normalises the exponentials of each row of x.
+type Softmax struct {
+	Teams
+	Cols int
 }
 
 // Norm normalises each row of x, with its tangent or gradient.
@@ -66,14 +66,14 @@ func (Embedding) Name() string   { return "embedding" }
 func (Random) Name() string      { return "random" }
 func (SumColumns) Name() string  { return "sum_columns" }
 func (SumRows) Name() string     { return "sum_rows" }
-func (RowMax) Name() string      { return "row_max" }
+func (Softmax) Name() string     { return "softmax" }
 func (Norm) Name() string        { return "norm" }
 func (AdamBegin) Name() string   { return "adam_begin" }
 func (Adam) Name() string        { return "adam" }
 
 func (s SumColumns) Iterations() int { return s.Chunk + 1 }
 func (s SumRows) Iterations() int    { return s.pass(s.Chunk) }
-func (m RowMax) Iterations() int     { return ceilDiv(m.Length, 4) + 1 }
+func (s Softmax) Iterations() int    { return 3 * s.pass(s.Cols) }
 func (n Norm) Iterations() int       { return 3 * n.pass(n.Cols) }
 func (AdamBegin) Iterations() int    { return 0 }
 func (AdamBegin) Workgroups() int    { return 1 }

@@ -8,6 +8,7 @@ import (
 // Product is what all schedules of c[M,N] = a[M,K]·b[K,N] share.
 type Product struct {
 	M, N, K      int
+	Layers       int // independent products, one after another in each operand
 	Chunk        int // terms in each part of the result
 	A, B         Factor
 	TileM, TileN int
@@ -16,6 +17,7 @@ type Product struct {
 // A Factor says how an operand of a product is stored.
 type Factor struct {
 	Name string
+	Rows int // of the operand, in each layer
 	// AlongK means that the operand's columns are the summed axis: it is
 	// a[M,K] or bᵀ[N,K]. Otherwise it is aᵀ[K,M] or b[K,N].
 	AlongK bool
@@ -41,7 +43,7 @@ func (p Product) Factors() []Factor { return []Factor{p.A, p.B} }
 
 // Workgroups implements [Body].
 func (p Product) Workgroups() int {
-	return ceilDiv(p.M, p.TileM) * ceilDiv(p.N, p.TileN) * ceilDiv(p.K, p.Chunk)
+	return p.Layers * ceilDiv(p.M, p.TileM) * ceilDiv(p.N, p.TileN) * ceilDiv(p.K, p.Chunk)
 }
 
 // MatMulTiled is the schedule for GPUs. Its tile sides are multiples of 32·Span.
@@ -75,6 +77,13 @@ func (p MatMulDirect) Iterations() int { return ceilDiv(p.Chunk, 4) + p.TileM + 
 
 // Overruns reports whether the last step reads past K.
 func (p MatMulDirect) Overruns() bool { return p.K%4 != 0 }
+
+func (p MatMulDirect) String() string {
+	if p.Tall {
+		return p.Product.String() + " tall"
+	}
+	return p.Product.String()
+}
 
 // BlocksM is the height of an invocation's share, in blocks of 4×4.
 func (p MatMulDirect) BlocksM() int {

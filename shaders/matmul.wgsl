@@ -1,7 +1,8 @@
 {{- /* What both schedules of the matrix product share. */ -}}
-// The product is c[M,N] = a[M,K]·b[K,N], cut into tiles of TILE_M × TILE_N. A
-// long sum is cut too, into PARTS runs of CHUNK terms: c is then [PARTS·M,N],
-// and a later kernel adds the parts.
+// The product is c[M,N] = a[M,K]·b[K,N], cut into tiles of TILE_M × TILE_N. There
+// are LAYERS of them, stacked along the rows of each operand. A long sum is cut
+// too, into PARTS runs of CHUNK terms: c is then [PARTS,LAYERS,M,N], and a later
+// kernel adds the parts.
 //
 // Edges:    any M, N and K. Terms past K are zero; stores are guarded.
 // Numerics: each sum is one chain of f32 multiply-adds in the order of k, so
@@ -10,6 +11,7 @@
 const M = {{.M}}u;
 const N = {{.N}}u;
 const K = {{.K}}u;
+const LAYERS = {{.Layers}}u;
 const CHUNK = {{.Chunk}}u; // a multiple of 16, unless it is all of K
 const PARTS = {{div .K .Chunk}}u;
 const TILE_M = {{.TileM}}u;
@@ -25,26 +27,27 @@ alias Block = mat4x4<f32>;
 struct Tile {
     row: u32,
     col: u32,
-    part: u32,
+    sheet: u32, // part · LAYERS + layer
     first: u32,
     last: u32,
 }
 
 fn tile_of(workgroup: vec3<u32>) -> Tile {
     let i = flat(workgroup);
-    let part = i / (TILES_M * TILES_N);
-    let first = part % PARTS * CHUNK;
-    return Tile(i / TILES_N % TILES_M * TILE_M, i % TILES_N * TILE_N, part, first, min(first + CHUNK, K));
+    let sheet = i / (TILES_M * TILES_N);
+    let first = sheet / LAYERS % PARTS * CHUNK;
+    return Tile(i / TILES_N % TILES_M * TILE_M, i % TILES_N * TILE_N, sheet, first, min(first + CHUNK, K));
 }
 {{range .Factors}}{{with .Patches}}
 {{template "patches.wgsl" .}}{{end}}
 // block_{{.Name}} is four quad loads along the operand's contiguous axis.
-fn block_{{.Name}}(i: u32, k: u32) -> Block {
+fn block_{{.Name}}(tile: Tile, i: u32, k: u32) -> Block {
+    let top = tile.sheet % LAYERS * {{.Rows}}u;
 {{- $name := .Name}}
 {{- if .AlongK}}
-    let block = transpose(Block({{range 4}}load_{{$name}}(i + {{.}}u, k), {{end}}));
+    let block = transpose(Block({{range 4}}load_{{$name}}(top + i + {{.}}u, k), {{end}}));
 {{- else}}
-    let block = Block({{range 4}}load_{{$name}}(k + {{.}}u, i), {{end}});
+    let block = Block({{range 4}}load_{{$name}}(top + k + {{.}}u, i), {{end}});
 {{- end}}
 {{- if $.Overruns}}
     return Block({{range 4}}select(Quad(), block[{{.}}], k + {{.}}u < K), {{end}});
@@ -59,7 +62,7 @@ fn add_outer(c: Block, a: Quad, b: Quad) -> Block {
 }
 
 fn finish_quad(tile: Tile, row: u32, col: u32, sum: Quad) {
-    if row < M && col < N && tile.part < PARTS {
-        finish(tile.part * M + row, col, sum);
+    if row < M && col < N && tile.sheet < PARTS * LAYERS {
+        finish(tile.sheet * M + row, col, sum);
     }
 }

@@ -28,10 +28,10 @@ fn main(@builtin(workgroup_id) workgroup: vec3<u32>, @builtin(local_invocation_i
 
     for (var k = tile.first; k < tile.last; k += 4u) {
 {{- range .BlocksN}}
-        let b{{.}} = block_b(col + {{mul . 4}}u, k);
+        let b{{.}} = block_b(tile, col + {{mul . 4}}u, k);
 {{- end}}
 {{- range $i := .BlocksM}}
-        let a{{$i}} = block_a(top + {{mul $i 4}}u, k);
+        let a{{$i}} = block_a(tile, top + {{mul $i 4}}u, k);
     {{- range $j := $.BlocksN}}
         c{{$i}}_{{$j}} = add_product(c{{$i}}_{{$j}}, a{{$i}}, b{{$j}});
     {{- end}}

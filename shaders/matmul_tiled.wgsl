@@ -38,10 +38,10 @@ fn place(i: u32, quads: u32, along_k: bool) -> vec2<u32> {
 fn fetch(tile: Tile, k: u32, i: u32) -> Block {
     if i < TILE_M {
         let at = place(i, QUADS_M, {{.A.AlongK}});
-        return block_a(tile.row + at.x * 4u, k + at.y);
+        return block_a(tile, tile.row + at.x * 4u, k + at.y);
     } else if i < TILE_M + TILE_N {
         let at = place(i - TILE_M, QUADS_N, {{.B.AlongK}});
-        return block_b(tile.col + at.x * 4u, k + at.y);
+        return block_b(tile, tile.col + at.x * 4u, k + at.y);
     }
     return Block();
 }

@@ -26,3 +26,17 @@ fn team_sum(x: Dual, local: u32) -> Dual {
 {{- end}}
     return Dual(Quad(total.x), Quad(total.y));
 }
+
+// team_max is the largest of the team's columns.
+fn team_max(x: Quad, local: u32) -> f32 {
+    var most = max(max(x.x, x.y), max(x.z, x.w));
+{{- if gt .Team 1}}
+    for (var partner = TEAM / 2u; partner > 0u; partner /= 2u) {
+        partial[local].x = most;
+        workgroupBarrier();
+        most = max(most, partial[local ^ partner].x);
+        workgroupBarrier();
+    }
+{{- end}}
+    return most;
+}

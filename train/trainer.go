@@ -155,8 +155,8 @@ func (t *Trainer) updateGraphs() []*gpu.Graph {
 	for _, p := range t.model.Params() {
 		if p.Constrain != nil {
 			array := t.adam.Weights.Array(p.Name)
-			w := after.Read(array)
-			after.Write(array, w.Add(p.Constrain(w).Sub(w).Where(after.Read(flag))))
+			w := after.Read(array).Reshape(p.Shape[0], -1)
+			after.Write(array, w.Add(p.Constrain(w).Sub(w).Where(after.Read(flag))).Reshape(p.Shape...))
 		}
 	}
 	return []*gpu.Graph{g, after}

@@ -18,6 +18,7 @@ func attentionOps() []op {
 	return []op{
 		attention("of ragged length and width", batch(4, 67, 3, 3, 7)),
 		attention("with scores far past exp's range", batch(1, 30, 3, 1, 8).with(func(x float64) float64 { return x + 6 })),
+		attention("of a short, ragged length", batch(4, 21, 3, 3, 7)),
 		attention("of width 128", batch(1, 10, 3, 2, 128)),
 		attention("of 4,096 tokens of width 72", batch(1, 4096, 3, 1, 72)),
 		{"softmax", []input{batch(4, 3, 37).with(func(x float64) float64 { return 3*x - 200 })}, 37,

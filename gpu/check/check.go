@@ -7,28 +7,36 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/remeanflow/remeanflow/gpu"
 )
 
 // A Case is one check.
 type Case struct {
-	Name string
-	run  func(context.Context, *gpu.Arena, *tally) error
+	Name  string
+	plain bool // see gpu.Engine.Plain
+	run   func(context.Context, *gpu.Arena, *tally) error
 }
 
 // Cases lists every check.
 func Cases() []Case {
 	var cases []Case
 	for _, op := range slices.Concat(elementwiseOps(), viewOps(), sumOps(), productOps(), layerOps(), imageOps(), attentionOps()) {
-		cases = append(cases, Case{op.name, op.run})
+		cases = append(cases, Case{Name: op.name, run: op.run})
+		if in := op.inputs[0].shape; strings.HasPrefix(op.name, "attention") && in[1] <= 4*in[4] {
+			cases = append(cases, Case{Name: op.name + ", streamed", plain: true, run: op.run})
+		}
 	}
-	return append(cases, Case{"random numbers", checkRandom}, Case{"dropout", checkDropout}, Case{"adam", checkAdam})
+	return append(cases, Case{Name: "random numbers", run: checkRandom}, Case{Name: "dropout", run: checkDropout}, Case{Name: "adam", run: checkAdam})
 }
 
 // Run runs the check with the engine's schedule. It returns the largest error
 // as a share of its tolerance, and an error if that is above 1.
 func (c Case) Run(ctx context.Context, e *gpu.Engine) (worst float64, err error) {
+	if c.plain {
+		e = e.Plain()
+	}
 	arena := e.NewArena()
 	defer arena.Release()
 	var t tally

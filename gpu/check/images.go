@@ -15,6 +15,7 @@ func imageOps() []op {
 	return []op{
 		conv("3×3, ragged channels", batch(4, 5, 7, 3), weight(6, 3, 3, 3), gpu.Same(3)),
 		conv("3×3, whole quads", batch(2, 8, 8, 16), weight(40, 3, 3, 16), gpu.Same(3)),
+		conv("3×3 by Winograd, ragged", batch(4, 5, 10, 66), weight(65, 3, 3, 66), gpu.Same(3)),
 		conv("1×1", batch(2, 3, 5, 6), weight(7, 1, 1, 6), gpu.Same(1)),
 		conv("at stride 2, padded on one side", batch(2, 8, 6, 4), weight(4, 3, 3, 4), gpu.Window{Stride: 2, After: image.Pt(1, 1)}),
 		conv("2×5 at stride 3, with pixels left over", batch(2, 9, 11, 5), weight(3, 2, 5, 5), gpu.Window{Stride: 3, Before: image.Pt(2, 1)}),

@@ -56,6 +56,7 @@ func (d *Device) NewBuffer(size int) (*Buffer, error) {
 		})
 		if err == nil {
 			d.allocated += Footprint(size)
+			d.peak = max(d.peak, d.allocated)
 		}
 		return err
 	})
@@ -70,6 +71,14 @@ func (d *Device) Allocated() int {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return d.allocated
+}
+
+// ResetPeak returns the most that has been allocated since it was last called.
+func (d *Device) ResetPeak() (bytes int) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	bytes, d.peak = d.peak, d.allocated
+	return bytes
 }
 
 // Size is the buffer's length in bytes.

@@ -51,6 +51,7 @@ type Device struct {
 	completed counter
 	unflushed int // bytes written since the last submission
 	allocated int // bytes in live buffers
+	peak      int
 	budget    int
 }
 

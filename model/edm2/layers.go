@@ -44,15 +44,13 @@ func fourier(w model.Weights, n int) func(s *gpu.Tensor) *gpu.Tensor {
 	return func(s *gpu.Tensor) *gpu.Tensor { return s.Mul(freqs).Add(phases).Cos().Scale(math.Sqrt2) }
 }
 
-// unitRows normalises each output's weights.
-func unitRows(w *gpu.Tensor) *gpu.Tensor { return unit(w.Reshape(w.Dim(0), -1)).Reshape(w.Shape()...) }
-
 // weight is a layer's effective weight, whose rows have length 1. The gradient
 // flows through the normalisation. Training also forces it on the stored weight,
 // which would otherwise grow and so slow its own learning.
 func weight(w model.Weights, shape ...int) *gpu.Tensor {
-	stored := w.Constrained("weight", model.Normal(1), unitRows, shape...)
-	return unitRows(stored).Scale(1 / math.Sqrt(float64(gpu.Shape(shape[1:]).Len())))
+	stored := w.Constrained("weight", model.Normal(1), unit, shape...)
+	rows := unit(stored.Reshape(shape[0], -1)) // scaled in this shape, it needs no other kernel
+	return rows.Scale(1 / math.Sqrt(float64(rows.Dim(1)))).Reshape(shape...)
 }
 
 func linear(w model.Weights, x *gpu.Tensor, out int) *gpu.Tensor {

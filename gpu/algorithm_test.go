@@ -1,0 +1,58 @@
+package gpu_test
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/remeanflow/remeanflow/gpu"
+	"github.com/remeanflow/remeanflow/gpu/check"
+	"github.com/remeanflow/remeanflow/gpu/gputest"
+)
+
+func TestAFrozenWinogradWeightIsTransformedOnce(t *testing.T) {
+	convolve := func(images int) (first []float32, kernels []string) {
+		a, g := gputest.Arena(t), gputest.Engine(t).With(gpu.Direct).NewGraph()
+		x := check.Given(a, g, noise(1, images*5*5*32), images, 5, 5, 32)
+		out := a.Floats(x.Shape()...)
+		g.Write(out, x.Conv(g.Table(noise(2, 32*9*32)).Reshape(32, 3, 3, 32), gpu.Same(3)).SiLU())
+		plan := compile(t, a, g)
+		require.NoError(t, plan.Run(t.Context()))
+		return download(t, out)[:5*5*32], kernelNames(plan)
+	}
+	alone, kernels := convolve(1)
+	assert.Equal(t, []string{"winograd", "matmul_direct", "winograd"}, kernels)
+	inBatch, _ := convolve(9)
+	assert.Equal(t, alone, inBatch, "the batch changes no bits")
+}
+
+func TestTuningChangesNoBitsAndIsRemembered(t *testing.T) {
+	const m, k, n = 1024, 256, 1024
+	accumulate := func(e *gpu.Engine) ([]float32, string) {
+		a, g := e.NewArena(), e.NewGraph()
+		defer a.Release()
+		sum := a.Floats(m, n)
+		g.Accumulate(sum, check.Given(a, g, noise(1, m*k), m, k).MatMul(check.Given(a, g, noise(2, k*n), k, n)))
+		plan := compile(t, a, g)
+		require.NoError(t, plan.Run(t.Context()))
+		return download(t, sum), plan.Kernels()[0].Detail
+	}
+	dir, e := t.TempDir(), gputest.Engine(t).With(gpu.Tiled)
+	want, estimated := accumulate(e.Tuned(""))
+	got, timed := accumulate(e.Tuned(dir))
+	assert.Equal(t, want, got, "the trials added nothing to the sum")
+
+	files, err := filepath.Glob(filepath.Join(dir, "*"))
+	require.NoError(t, err)
+	require.Len(t, files, 1)
+	remembered, err := os.ReadFile(files[0])
+	require.NoError(t, err)
+	assert.Equal(t, timed, string(remembered))
+
+	require.NoError(t, os.WriteFile(files[0], []byte(estimated), 0o600))
+	_, recalled := accumulate(e.Tuned(dir))
+	assert.Equal(t, estimated, recalled)
+}
