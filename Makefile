@@ -3,7 +3,7 @@ WITH_VULKAN := $(if $(filter Windows_NT,$(OS)),,scripts/with-vulkan)
 BINARY := bin/remeanflow$(shell go env GOEXE)
 GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
-.PHONY: build install demo test test-full bench lint
+.PHONY: build install demo test test-full bench bench-peer lint
 
 build:
 	go build -o $(BINARY) ./cmd/remeanflow
@@ -24,9 +24,17 @@ test-full:
 	$(WITH_VULKAN) go test -tags full -p 1 -timeout 2h -v -run FullSize ./model/... ./train
 
 bench: build
-	$(WITH_VULKAN) $(BINARY) bench
+	$(WITH_VULKAN) $(BINARY) bench $(BENCH)
+
+# The same measurements beside PyTorch's. BENCH=--full takes the published sizes.
+bench-peer: build
+	$(WITH_VULKAN) $(BINARY) bench --json $(BENCH) > bin/bench.json
+	scripts/with-python python3 scripts/peer.py bin/bench.json $(PEER)
 
 lint:
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "not formatted: $$unformatted"; exit 1; }
 	go vet -tags full ./...
 	go run $(GOLANGCI_LINT) run ./...
+	scripts/with-python ruff check --no-cache .
+	scripts/with-python ruff format --no-cache --check .
+	scripts/with-python mypy --strict --allow-untyped-calls --cache-dir bin/mypy scripts model/export

@@ -4,69 +4,149 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"slices"
-	"strings"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/pflag"
 
+	"github.com/remeanflow/remeanflow/gpu"
 	"github.com/remeanflow/remeanflow/internal/settings"
 	"github.com/remeanflow/remeanflow/train/bench"
 )
 
 func benchCommand() command {
 	return command{
-		name: "bench", usage: "[--only TEXT] [--json]", example: "--only matmul",
+		name: "bench", usage: "[--full] [--only PATTERN] [--profile] [--json]", example: "--full --only 'sit.*meanflow' --profile",
 		summary: "Measure kernels, training steps and sampling on a device",
 		declare: func(flags *pflag.FlagSet) action {
-			only := flags.String("only", "", "run only the groups whose name contains `TEXT`")
+			var options bench.Options
+			flags.BoolVar(&options.Full, "full", false, "measure EDM2-S, SiT-XL/2 and the VAE, not small networks; it needs 20 GB")
+			path := flags.String("model", "", "measure this teacher `MODEL` instead")
+			loader := loader(flags)
+			flags.IntVar(&options.Batch, "batch", 0, "`N` images at once (default 128; with --full 16, or 4 on a software driver)")
+			only := flags.String("only", "", "run only the workloads whose \"group name\" matches the regular expression `PATTERN`")
+			flags.BoolVar(&options.Profile, "profile", false, "rank each workload's kernels by time")
 			asJSON := flags.Bool("json", false, "print JSON")
 
 			return func(ctx context.Context, app *app) error {
-				groups := slices.DeleteFunc(bench.Groups(), func(g bench.Group) bool { return !strings.Contains(g.Name, *only) })
-				if len(groups) == 0 {
-					return settings.Errorf("no benchmark's name contains %q", *only)
-				}
-				e, err := app.open()
+				pattern, err := regexp.Compile(*only)
 				if err != nil {
+					return settings.Errorf("--only: %v", err)
+				}
+				if err := settings.InRange("batch", options.Batch, 0, 65536); err != nil {
 					return err
 				}
-				report := struct {
-					Device    string         `json:"device"`
-					Precision string         `json:"precision"`
-					Results   []bench.Result `json:"results"`
-				}{Device: e.Device().Info().String(), Precision: "f32"}
-
-				app.progress("bench", 0, len(groups), "")
-				for i, g := range groups {
-					results, err := g.Run(ctx, e)
-					if err != nil {
-						return fmt.Errorf("%s: %w", g.Name, err)
+				if *path != "" {
+					if options.Model, err = loader(app).Teacher(*path); err != nil {
+						return err
 					}
-					report.Results = append(report.Results, results...)
-					app.progress("bench", i+1, len(groups), "")
+					defer options.Model.Close()
 				}
-				if *asJSON {
-					return json.NewEncoder(app.stdout).Encode(report)
-				}
-				app.printf("%s, %s\n", report.Device, report.Precision)
-				printResults(app, report.Results)
-				return nil
+				return runBench(ctx, app, options, pattern, *asJSON)
 			}
 		},
 	}
 }
 
+// A benchReport is the JSON. Its networks let another program build the same ones.
+type benchReport struct {
+	Device    string                  `json:"device"`
+	Precision string                  `json:"precision"`
+	Results   []bench.Result          `json:"results"`
+	Networks  map[string]benchNetwork `json:"networks"`
+}
+
+type benchNetwork struct {
+	Metadata map[string]string    `json:"metadata"` // as in a model file, of a guided student
+	Shapes   map[string]gpu.Shape `json:"shapes"`
+}
+
+func runBench(ctx context.Context, app *app, options bench.Options, only *regexp.Regexp, asJSON bool) error {
+	e, err := app.open()
+	if err != nil {
+		return err
+	}
+	b, err := bench.New(ctx, e, options)
+	if err != nil {
+		return err
+	}
+	defer b.Close()
+	cases := slices.DeleteFunc(b.Cases(), func(c bench.Case) bool { return !only.MatchString(c.Group + " " + c.Name) })
+	if len(cases) == 0 {
+		return settings.Errorf("no workload's name matches %q", only)
+	}
+	report := benchReport{Device: e.Device().Info().String(), Precision: "f32"}
+	for i, c := range cases {
+		app.progress("bench", i, len(cases), c.Group+" "+c.Name)
+		r, err := b.Run(ctx, c)
+		if err != nil {
+			return err
+		}
+		report.Results = append(report.Results, r)
+	}
+	if app.progress("bench", len(cases), len(cases), ""); !asJSON {
+		app.printf("%s, %s\n", report.Device, report.Precision)
+		printResults(app, report.Results)
+		return nil
+	}
+	if report.Networks, err = describeNetworks(options); err != nil {
+		return err
+	}
+	return json.NewEncoder(app.stdout).Encode(report)
+}
+
+func describeNetworks(options bench.Options) (map[string]benchNetwork, error) {
+	networks := map[string]benchNetwork{}
+	for _, n := range options.Networks() {
+		m, err := n.Teacher()
+		if err == nil {
+			m, err = m.NewStudent(0)
+		}
+		if err == nil {
+			m, err = m.NewGuided(2)
+		}
+		if err != nil {
+			return nil, err
+		}
+		described := benchNetwork{Shapes: map[string]gpu.Shape{}}
+		for _, p := range m.Params() {
+			described.Shapes[p.Name] = append(gpu.Shape{}, p.Shape...)
+		}
+		if _, described.Metadata, err = m.Contents(); err != nil {
+			return nil, err
+		}
+		networks[n.Name] = described
+	}
+	return networks, nil
+}
+
 func printResults(app *app, results []bench.Result) {
+	const ranked = 20
 	for i, r := range results {
-		rate := fmt.Sprintf("%9.1f GFLOP/s", r.GFLOPs)
-		if r.GBs > 0 {
-			rate = fmt.Sprintf("%9.1f GB/s", r.GBs)
-		}
 		if i == 0 || results[i-1].Group != r.Group {
-			app.printf("\n%s\n", r.Group)
-		} else {
-			rate += fmt.Sprintf("  %6.2f× the time of the first", r.Relative)
+			title := r.Group
+			if r.Batch > 0 {
+				title += fmt.Sprint(", batch ", r.Batch)
+			}
+			app.printf("\n%-28s %13s %18s %8s %9s\n", title, "time", "rate", "of peak", "memory")
 		}
-		app.printf("  %-24s %10.3f ms %s\n", r.Name, 1e3*r.Seconds, rate)
+		rate := fmt.Sprintf("%.1f GFLOP/s", r.GFLOPs)
+		if r.GBs > 0 {
+			rate = fmt.Sprintf("%.1f GB/s", r.GBs)
+		}
+		app.printf("  %-26s %10.3f ms %18s %7.0f%% %9s\n", r.Name, 1e3*r.Seconds, rate, 100*r.Share, humanize.IBytes(uint64(r.Memory)))
+
+		var total float64
+		for _, k := range r.Kernels {
+			total += k.Seconds
+		}
+		for _, k := range r.Kernels[:min(len(r.Kernels), ranked)] {
+			app.printf("    %5.1f%% %10.3f ms %4d× %s", 100*k.Seconds/total, 1e3*k.Seconds, k.Count, k.Name)
+			if k.GFLOP > 0 {
+				app.printf(", %.1f GFLOP/s", k.GFLOP/k.Seconds)
+			}
+			app.printf("\n")
+		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -223,10 +224,13 @@ func TestDoctor(t *testing.T) {
 }
 
 func TestBench(t *testing.T) {
-	var report struct{ Results []bench.Result }
-	require.NoError(t, json.Unmarshal([]byte(succeed(t, "bench --json --only matmul")), &report))
+	var report benchReport
+	require.NoError(t, json.Unmarshal([]byte(succeed(t, "bench --json --profile --batch 4 --only ^(matmul.*direct|mlp.(teacher|meanflow))")), &report))
 	require.Len(t, report.Results, 3)
-	for _, r := range report.Results {
-		assert.InEpsilon(t, 2*512*512*512/1e9, r.GFLOPs*r.Seconds, 1e-9)
-	}
+	product, evaluation, step := report.Results[0], report.Results[1], report.Results[2]
+	assert.InEpsilon(t, 2*512*512*512/1e9, product.GFLOPs*product.Seconds, 1e-9)
+	assert.Equal(t, 3<<20, product.Memory)
+	assert.InEpsilon(t, 3.25*evaluation.GFLOPs*evaluation.Seconds, step.GFLOPs*step.Seconds, 1e-9)
+	assert.True(t, slices.ContainsFunc(step.Kernels, func(k bench.Kernel) bool { return strings.HasPrefix(k.Name, "adam") }))
+	assert.Contains(t, report.Networks["mlp"].Shapes, "interval.weight")
 }

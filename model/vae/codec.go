@@ -98,6 +98,9 @@ func newPass(ctx context.Context, e *gpu.Engine, size model.Geometry, forward fu
 	return p, nil
 }
 
+// Plans is the one plan, for profiling.
+func (p pass) Plans() []*gpu.Plan { return []*gpu.Plan{p.plan} }
+
 // Close frees the device memory.
 func (p pass) Close() { p.arena.Release() }
 

@@ -41,15 +41,21 @@ func Import(config []byte, t model.Tensors) (*VAE, error) {
 	if err != nil {
 		return nil, fmt.Errorf("in its config.json, %s", err.Error())
 	}
-	v := &VAE{Network: n}
-	v.Parameters, err = model.Trace(0, func(w model.Weights, g *gpu.Graph) {
-		n.Encode(w, g.Scalar(0).Broadcast(1, n.Factor(), n.Factor(), colours))
-		n.Decode(w, g.Scalar(0).Broadcast(1, 1, 1, n.Latents))
-	})
+	v, err := New(n)
 	if err != nil {
 		return nil, err
 	}
 	return v, v.Use(withOldNames(t))
+}
+
+// New lays out a VAE, whose weights are still to be given.
+func New(n Network) (v *VAE, err error) {
+	v = &VAE{Network: n}
+	v.Parameters, err = model.Trace(0, func(w model.Weights, g *gpu.Graph) {
+		n.Encode(w, g.Scalar(0).Broadcast(1, n.Factor(), n.Factor(), colours))
+		n.Decode(w, g.Scalar(0).Broadcast(1, 1, 1, n.Latents))
+	})
+	return v, err
 }
 
 // withOldNames undoes newer diffusers' renaming of the attention layers.

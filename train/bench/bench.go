@@ -1,104 +1,180 @@
-// Package bench measures kernels and whole steps on a device.
+// Package bench measures kernels and whole workloads on a device.
 //
-// Workloads that are compared take turns, round after round. A ratio is the median
-// of those within each round, so it holds even on a machine whose speed wanders.
+// Each workload takes turns with a yardstick: a large matrix product, or for one that
+// only moves memory a large copy. Its share of the peak is the median of the ratios
+// within each turn, so it holds even on a machine whose speed wanders.
 package bench
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/remeanflow/remeanflow/gpu"
+	"github.com/remeanflow/remeanflow/gpu/device"
+	"github.com/remeanflow/remeanflow/model"
 )
+
+// Options say what to measure.
+type Options struct {
+	// Full takes the published sizes of the networks, not small ones.
+	Full bool
+	// Model, if set, is measured in their place.
+	Model *model.Model
+	// Batch defaults to 16 at full size, or 4 on a software driver, and to 128 otherwise.
+	Batch int
+	// Profile times each kernel of each workload.
+	Profile bool
+}
 
 // A Result is one workload's speed.
 type Result struct {
 	Group   string  `json:"group"`
 	Name    string  `json:"name"`
+	Batch   int     `json:"batch,omitempty"`
 	Seconds float64 `json:"seconds"`
-	GFLOPs  float64 `json:"gflops,omitempty"` // per second, in matrix products
-	GBs     float64 `json:"gbs,omitempty"`    // gigabytes moved per second
-	// Relative is the time as a multiple of the first workload's in the group.
-	// Where they differ in size, it is the time for each FLOP.
-	Relative float64 `json:"relative"`
+	// GFLOPs is the rate of the mathematics as it is stated, whatever algorithm runs it.
+	GFLOPs float64 `json:"gflops,omitempty"`
+	GBs    float64 `json:"gbs,omitempty"`
+	// Share is that rate over the yardstick's.
+	Share float64 `json:"share"`
+	// Memory is the peak on the device, and Activations its temporaries, in bytes.
+	Memory      int `json:"memory"`
+	Activations int `json:"activations"`
+
+	Kernels []Kernel `json:"kernels,omitempty"` // the slowest first
 }
 
-// A workload is something to time. It submits its work and does not wait.
+// A Case is one workload.
+type Case struct {
+	Group, Name string
+	prepare     func(context.Context, *gpu.Engine) (workload, error)
+}
+
+// A workload is something to time, whose answer has been checked.
 type workload struct {
-	name         string
+	batch        int
 	flops, bytes float64
-	run          func(context.Context) error
-	close        func()
+	plans        []*gpu.Plan
+	// time is the mean time of some runs, up to when the device has finished.
+	time  func(ctx context.Context, repeats int) (time.Duration, error)
+	close func()
 }
 
-// A Group is workloads that are compared with each other.
-type Group struct {
-	Name      string
-	workloads []preparer
-	perFLOP   bool
+// repeating times work that is submitted without waiting.
+func repeating(e *gpu.Engine, run func(context.Context) error) func(context.Context, int) (time.Duration, error) {
+	return func(ctx context.Context, repeats int) (time.Duration, error) {
+		start := time.Now()
+		for range repeats {
+			if err := run(ctx); err != nil {
+				return 0, err
+			}
+		}
+		err := e.Wait(ctx)
+		return max(time.Since(start)/time.Duration(repeats), 1), err
+	}
 }
 
-// Groups lists the benchmarks.
-func Groups() []Group { return append(kernelGroups(), stepGroups()...) }
+// A Bench holds the yardsticks on a device.
+type Bench struct {
+	Options
+	engine     *gpu.Engine
+	peak, copy workload
+}
+
+// New prepares the yardsticks. Close the bench after use.
+func New(ctx context.Context, e *gpu.Engine, o Options) (_ *Bench, err error) {
+	b := &Bench{Options: o, engine: e}
+	side, values, batch := 4096, 1<<25, 16
+	if b.software() {
+		side, values, batch = 1024, 1<<23, 4
+	}
+	if !o.Full {
+		batch = 128
+	}
+	b.Batch = cmp.Or(o.Batch, batch)
+	if b.peak, err = (product{m: side, k: side, n: side}).prepare(ctx, e); err != nil {
+		return nil, err
+	}
+	if b.copy, err = copying(ctx, e, values); err != nil {
+		b.peak.close()
+		return nil, err
+	}
+	return b, nil
+}
+
+func (b *Bench) software() bool { return b.engine.Device().Info().Kind == device.Software }
+
+// Close frees the yardsticks.
+func (b *Bench) Close() {
+	b.peak.close()
+	b.copy.close()
+}
+
+// Cases lists the workloads.
+func (b *Bench) Cases() []Case { return append(b.kernelCases(), b.networkCases()...) }
 
 const (
-	rounds = 31
-	turn   = 80 * time.Millisecond
+	maxRounds = 15
+	turn      = 80 * time.Millisecond
+	patience  = 3 * time.Second // no round starts after it
 )
 
-// Run times the group.
-func (g Group) Run(ctx context.Context, e *gpu.Engine) ([]Result, error) {
-	var loads []workload
-	for _, prepare := range g.workloads {
-		w, err := prepare(ctx, e)
-		if err != nil {
-			return nil, err
-		}
-		defer w.close()
-		if _, err := w.time(ctx, e, 1); err != nil { // drivers compile at the first dispatch
-			return nil, err
-		}
-		loads = append(loads, w)
+// Run checks a workload's answer, and times it.
+func (b *Bench) Run(ctx context.Context, c Case) (r Result, err error) {
+	d := b.engine.Device()
+	before := d.Allocated()
+	w, err := c.prepare(ctx, b.engine)
+	if err != nil {
+		return r, fmt.Errorf("%s, %s: %w", c.Group, c.Name, err)
 	}
+	defer w.close()
+	r = Result{Group: c.Group, Name: c.Name, Batch: w.batch}
+	d.ResetPeak()
 
-	seconds, ratios := make([][]float64, len(loads)), make([][]float64, len(loads))
-	for round := range rounds {
-		for i, w := range loads {
-			repeats := 1
-			if round > 0 {
-				repeats += int(turn.Seconds() / seconds[i][round-1])
-			}
-			elapsed, err := w.time(ctx, e, repeats)
-			if err != nil {
-				return nil, err
-			}
-			seconds[i] = append(seconds[i], elapsed.Seconds())
-			ratios[i] = append(ratios[i], seconds[i][round]/seconds[0][round])
-		}
+	yardstick, work := b.peak, w.flops/b.peak.flops
+	if w.flops == 0 {
+		yardstick, work = b.copy, w.bytes/b.copy.bytes
 	}
+	own, other := turns{workload: w}, turns{workload: yardstick}
+	var shares []float64
+	if err := other.take(ctx); err != nil {
+		return r, err
+	}
+	for start := time.Now(); len(shares) < maxRounds && time.Since(start) < patience; {
+		if err := cmp.Or(own.take(ctx), other.take(ctx)); err != nil {
+			return r, err
+		}
+		i := len(shares)
+		shares = append(shares, work*(other.seconds[i]+other.seconds[i+1])/2/own.seconds[i])
+	}
+	r.Seconds, r.Share, r.Memory = median(own.seconds), median(shares), d.ResetPeak()-before
+	r.GFLOPs, r.GBs = w.flops/r.Seconds/1e9, w.bytes/r.Seconds/1e9
+	for _, plan := range w.plans {
+		r.Activations = max(r.Activations, plan.ScratchBytes())
+	}
+	if b.Profile {
+		r.Kernels, err = profile(ctx, w.plans, r.Seconds)
+	}
+	return r, err
+}
 
-	results := make([]Result, len(loads))
-	for i, w := range loads {
-		s := median(seconds[i])
-		results[i] = Result{g.Name, w.name, s, w.flops / s / 1e9, w.bytes / s / 1e9, median(ratios[i])}
-		if g.perFLOP {
-			results[i].Relative *= loads[0].flops / w.flops
-		}
+// turns are a workload's times so far.
+type turns struct {
+	workload
+	seconds []float64
+}
+
+func (t *turns) take(ctx context.Context) error {
+	repeats := 1
+	if n := len(t.seconds); n > 0 {
+		repeats += int(turn.Seconds() / t.seconds[n-1])
 	}
-	return results, nil
+	elapsed, err := t.time(ctx, repeats)
+	t.seconds = append(t.seconds, elapsed.Seconds())
+	return err
 }
 
 func median(x []float64) float64 { return slices.Sorted(slices.Values(x))[len(x)/2] }
-
-// time returns the mean time of some runs, up to when the device has finished.
-func (w workload) time(ctx context.Context, e *gpu.Engine, repeats int) (time.Duration, error) {
-	start := time.Now()
-	for range repeats {
-		if err := w.run(ctx); err != nil {
-			return 0, err
-		}
-	}
-	err := e.Wait(ctx)
-	return max(time.Since(start)/time.Duration(repeats), 1), err
-}

@@ -6,30 +6,48 @@ import (
 	"math"
 	"math/rand/v2"
 
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/stat"
+
 	"github.com/remeanflow/remeanflow/gpu"
 	"github.com/remeanflow/remeanflow/gpu/check"
 )
 
-type preparer = func(context.Context, *gpu.Engine) (workload, error)
-
-func kernelGroups() []Group {
-	square := product{512, 512, 512, false}
-	layer := product{256, 1152, 4608, true} // the first layer of a SiT-XL/2 MLP, for one image
-	return []Group{
-		{"matmul 512×512×512", []preparer{square.on(gpu.Textbook), square.on(gpu.Tiled), square.on(gpu.Direct)}, false},
-		{"linear layer 256×1152×4608", []preparer{layer.prepare}, false},
-		{"conv 3×3, for each FLOP beside 512×512×512", []preparer{square.prepare, conv{4, 32, 64}.prepare, conv{1, 64, 192}.prepare, conv{16, 28, 12}.prepare}, true},
-		{"elementwise", []preparer{fusedTail}, false},
+// kernelCases are at the shapes of SiT-XL/2 and EDM2-S, for 16 images, or for one on
+// a software driver.
+func (b *Bench) kernelCases() (cases []Case) {
+	images := 16
+	if b.software() {
+		images = 1
 	}
+	for _, s := range []gpu.Schedule{gpu.Textbook, gpu.Tiled, gpu.Direct} {
+		cases = append(cases, Case{"matmul 512×512×512", s.String(), func(ctx context.Context, e *gpu.Engine) (workload, error) {
+			return product{m: 512, k: 512, n: 512}.prepare(ctx, e.With(s))
+		}})
+	}
+	tokens := 256 * images
+	for _, p := range []product{{tokens, 1152, 3456, true}, {tokens, 1152, 1152, true}, {tokens, 1152, 4608, true}, {tokens, 4608, 1152, true}} {
+		cases = append(cases, Case{"linear", fmt.Sprintf("%d×%d×%d", p.m, p.k, p.n), p.prepare})
+	}
+	both := func(group, name string, prepare func(context.Context, *gpu.Engine) (workload, error)) {
+		cases = append(cases, Case{group, name, prepare}, Case{group, name + " plain", func(ctx context.Context, e *gpu.Engine) (workload, error) {
+			return prepare(ctx, e.Plain())
+		}})
+	}
+	for _, c := range []conv{{images, 64, 192}, {images, 32, 384}, {images, 16, 576}, {images, 8, 768}} {
+		both("conv 3×3", c.shape().String(), c.prepare)
+	}
+	for _, a := range []attention{{images, 256, 16, 72}, {images, 256, 9, 64}} {
+		both("attention", gpu.Shape{a.images, a.tokens, a.heads, a.width}.String(), a.prepare)
+	}
+	return append(cases,
+		Case{"memory", "layer norm", func(ctx context.Context, e *gpu.Engine) (workload, error) { return layerNorm(ctx, e, 4*tokens, 1152) }},
+		Case{"memory", "silu(x) + y", func(ctx context.Context, e *gpu.Engine) (workload, error) { return fusedTail(ctx, e, images<<21) }})
 }
 
 type product struct {
 	m, k, n    int
 	transposed bool // b is stored as a linear layer's weight is
-}
-
-func (p product) on(s gpu.Schedule) preparer {
-	return func(ctx context.Context, e *gpu.Engine) (workload, error) { return p.prepare(ctx, e.With(s)) }
 }
 
 func (p product) prepare(ctx context.Context, e *gpu.Engine) (workload, error) {
@@ -39,8 +57,7 @@ func (p product) prepare(ctx context.Context, e *gpu.Engine) (workload, error) {
 	if p.transposed {
 		right, at = right.Reshape(p.n, p.k).T(), func(k, col int) float32 { return w[col*p.k+k] }
 	}
-	load := workload{name: e.Schedule().String(), flops: 2 * float64(p.m*p.k*p.n)}
-	return verified(ctx, a, load, check.Given(a, g, x, p.m, p.k).MatMul(right), func(i int) (sum float64) {
+	return verified(ctx, a, 0, check.Given(a, g, x, p.m, p.k).MatMul(right), func(i int) (sum float64) {
 		for k := range p.k {
 			sum += float64(x[i/p.n*p.k+k]) * float64(at(k, i%p.n))
 		}
@@ -48,14 +65,16 @@ func (p product) prepare(ctx context.Context, e *gpu.Engine) (workload, error) {
 	})
 }
 
+// A conv has frozen weights, as a teacher's have.
 type conv struct{ images, side, channels int }
+
+func (c conv) shape() gpu.Shape { return gpu.Shape{c.images, c.side, c.side, c.channels} }
 
 func (c conv) prepare(ctx context.Context, e *gpu.Engine) (workload, error) {
 	a, g, n := e.NewArena(), e.NewGraph(), c.channels
-	shape := gpu.Shape{c.images, c.side, c.side, n}
-	x, w := noise(shape.Len()), noise(9*n*n)
-	y := check.Given(a, g, x, shape...).Conv(check.Given(a, g, w, n, 3, 3, n), gpu.Same(3))
-	return verified(ctx, a, workload{name: shape.String(), flops: g.FLOPs()}, y, func(i int) (sum float64) {
+	x, w := noise(c.shape().Len()), noise(9*n*n)
+	y := check.Given(a, g, x, c.shape()...).Conv(g.Table(w).Reshape(n, 3, 3, n), gpu.Same(3))
+	return verified(ctx, a, 0, y, func(i int) (sum float64) {
 		pixel := i / n
 		for tap := range 9 {
 			dy, dx := tap/3-1, tap%3-1
@@ -70,17 +89,53 @@ func (c conv) prepare(ctx context.Context, e *gpu.Engine) (workload, error) {
 	})
 }
 
-func fusedTail(ctx context.Context, e *gpu.Engine) (workload, error) {
-	const n = 1 << 22
+type attention struct{ images, tokens, heads, width int }
+
+func (s attention) prepare(ctx context.Context, e *gpu.Engine) (workload, error) {
+	a, g, all := e.NewArena(), e.NewGraph(), s.heads*s.width
+	x := noise(s.images * s.tokens * 3 * all)
+	return verified(ctx, a, 0, check.Given(a, g, x, s.images, s.tokens, 3, s.heads, s.width).Attention(), func(i int) float64 {
+		query, head := i/all, i%all/s.width*s.width
+		var weights, values []float64
+		for j := range s.tokens {
+			key, score := query/s.tokens*s.tokens+j, 0.0
+			for d := range s.width {
+				score += float64(x[3*query*all+head+d]) * float64(x[(3*key+1)*all+head+d])
+			}
+			weights, values = append(weights, math.Exp(score/math.Sqrt(float64(s.width)))), append(values, float64(x[(3*key+2)*all+i%all]))
+		}
+		return floats.Dot(weights, values) / floats.Sum(weights)
+	})
+}
+
+func layerNorm(ctx context.Context, e *gpu.Engine, rows, cols int) (workload, error) {
+	a, g, x := e.NewArena(), e.NewGraph(), noise(rows*cols)
+	return verified(ctx, a, 2*4*len(x), check.Given(a, g, x, rows, cols).LayerNorm(0), func(i int) float64 {
+		var row []float64
+		for _, v := range x[i/cols*cols:][:cols] {
+			row = append(row, float64(v))
+		}
+		mean, deviation := stat.PopMeanStdDev(row, nil)
+		return (float64(x[i]) - mean) / deviation
+	})
+}
+
+func fusedTail(ctx context.Context, e *gpu.Engine, n int) (workload, error) {
 	a, g, x := e.NewArena(), e.NewGraph(), noise(2*n)
 	y := check.Given(a, g, x[:n], n).SiLU().Add(check.Given(a, g, x[n:], n))
-	return verified(ctx, a, workload{name: "silu(x) + y", bytes: 3 * 4 * n}, y, func(i int) float64 {
+	return verified(ctx, a, 3*4*n, y, func(i int) float64 {
 		return float64(x[i])/(1+math.Exp(-float64(x[i]))) + float64(x[n+i])
 	})
 }
 
-// verified compiles y, and compares a spread of its elements with float64.
-func verified(ctx context.Context, a *gpu.Arena, w workload, y *gpu.Tensor, want func(i int) float64) (_ workload, err error) {
+func copying(ctx context.Context, e *gpu.Engine, n int) (workload, error) {
+	a, g, x := e.NewArena(), e.NewGraph(), noise(n)
+	return verified(ctx, a, 2*4*n, check.Given(a, g, x, n).Scale(2), func(i int) float64 { return 2 * float64(x[i]) })
+}
+
+// verified compiles y, which moves so many bytes or else multiplies matrices, and compares
+// a spread of its elements with float64.
+func verified(ctx context.Context, a *gpu.Arena, bytes int, y *gpu.Tensor, want func(i int) float64) (w workload, err error) {
 	defer func() {
 		if err != nil {
 			a.Release()
@@ -95,24 +150,37 @@ func verified(ctx context.Context, a *gpu.Arena, w workload, y *gpu.Tensor, want
 	if err := plan.Run(ctx); err != nil {
 		return w, err
 	}
-	got, err := out.Download(ctx)
+	all, err := out.Download(ctx)
 	if err != nil {
 		return w, err
 	}
-	for i := len(got) - 1; i >= 0; i -= 509 {
-		if !(math.Abs(float64(got[i])-want(i)) < 1e-3) {
-			return w, fmt.Errorf("%s is wrong on this device: element %d is %g, not %g", w.name, i, got[i], want(i))
-		}
+	var got, wanted []float32
+	for i := len(all) - 1; i >= 0; i -= len(all)/1000 | 1 {
+		got, wanted = append(got, all[i]), append(wanted, float32(want(i)))
 	}
-	w.run, w.close = plan.Run, a.Release
-	return w, nil
+	return workload{
+		flops: y.Graph().FLOPs(), bytes: float64(bytes), plans: []*gpu.Plan{plan}, time: repeating(a.Engine(), plan.Run), close: a.Release,
+	}, agree(got, wanted, 3e-5)
 }
 
+// agree holds the largest difference to a share of the largest value.
+func agree(got, want []float32, share float64) error {
+	var difference, scale float64
+	for i, w := range want {
+		difference, scale = max(difference, math.Abs(float64(got[i]-w))), max(scale, math.Abs(float64(w)))
+	}
+	if !(difference <= share*scale) {
+		return fmt.Errorf("the answer is wrong on this device, by %.3g in values up to %.3g", difference, scale)
+	}
+	return nil
+}
+
+// noise is uniform in [−1, 1].
 func noise(n int) []float32 {
-	rng := rand.New(rand.NewPCG(uint64(n), 0))
+	rng := rand.NewPCG(uint64(n), 0)
 	x := make([]float32, n)
 	for i := range x {
-		x[i] = 2*rng.Float32() - 1
+		x[i] = float32(int32(rng.Uint64())) / (1 << 31)
 	}
 	return x
 }

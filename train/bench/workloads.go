@@ -2,82 +2,197 @@ package bench
 
 import (
 	"context"
+	"fmt"
+	"os"
+	"time"
 
 	"github.com/remeanflow/remeanflow/gpu"
 	"github.com/remeanflow/remeanflow/model"
-	"github.com/remeanflow/remeanflow/model/load"
 	"github.com/remeanflow/remeanflow/sample"
+	"github.com/remeanflow/remeanflow/sample/coupling"
 	"github.com/remeanflow/remeanflow/train"
-	"github.com/remeanflow/remeanflow/train/data"
-	"github.com/remeanflow/remeanflow/train/recipe"
 )
 
-func stepGroups() []Group {
-	return []Group{
-		{"demo training step", []preparer{trainingStep(train.FlowMatching), trainingStep(train.MeanFlow)}, false},
-		{"demo sampling, 1024 images", []preparer{sampling(train.MeanFlow), sampling(train.FlowMatching)}, false},
+// The names of each network's workloads.
+const (
+	Evaluation   = "teacher evaluation"
+	Pairs        = "pairs of 8 evaluations"
+	FlowStep     = "flow step"
+	MeanFlowStep = "meanflow step"
+	GuidedStep   = "guided step"
+	OneStep      = "one-step sampling"
+)
+
+func (b *Bench) networkCases() (cases []Case) {
+	for _, n := range b.Networks() {
+		add := func(name string, prepare func(context.Context, *gpu.Engine, *model.Model) (workload, error)) {
+			cases = append(cases, Case{n.Name, name, func(ctx context.Context, e *gpu.Engine) (workload, error) {
+				m, err := n.Teacher()
+				if err == nil && name != Evaluation && name != Pairs && name != FlowStep {
+					m, err = m.NewStudent(0)
+				}
+				if err == nil && name == GuidedStep {
+					m, err = m.NewGuided(2)
+				}
+				if err != nil {
+					return workload{}, err
+				}
+				return prepare(ctx, e, m)
+			}})
+		}
+		add(Evaluation, b.sampling)
+		add(Pairs, b.pairs)
+		add(FlowStep, b.step)
+		add(MeanFlowStep, b.step)
+		add(GuidedStep, b.step)
+		add(OneStep, b.sampling)
 	}
+	if b.Model != nil {
+		return cases
+	}
+	return append(cases, Case{"vae", "decoding", b.decoding})
 }
 
-// A subject is the demo's network, untrained, as a teacher or as a student.
-type subject struct {
-	recipe   recipe.Recipe
-	images   *data.Set
-	model    *model.Model
-	settings train.Settings
+// sampling is one evaluation. A student's includes drawing the noise and reading the
+// images back. The first image must be what the plain algorithms make of it alone.
+func (b *Bench) sampling(ctx context.Context, e *gpu.Engine, m *model.Model) (w workload, err error) {
+	options := sample.Options{Method: sample.Method{Steps: 1}, Batch: 1}
+	if !m.Student {
+		options.Solver = sample.Euler
+	}
+	plain, err := sample.New(ctx, e.Plain(), m, options)
+	if err != nil {
+		return w, err
+	}
+	want, err := plain.Generate(ctx, sample.Noise{}, []int{0})
+	if plain.Close(); err != nil {
+		return w, err
+	}
+
+	options.Batch = b.Batch
+	s, err := sample.New(ctx, e, m, options)
+	if err != nil {
+		return w, err
+	}
+	labels := sample.Cycle(m, 0, s.Options().Batch)
+	got, err := s.Generate(ctx, sample.Noise{}, labels)
+	if err == nil {
+		err = agree(got, want, 1e-3)
+	}
+	if err != nil {
+		s.Close()
+		return w, err
+	}
+	run := s.Plans()[0].Run
+	if m.Student {
+		run = func(ctx context.Context) error {
+			_, err := s.Generate(ctx, sample.Noise{}, labels)
+			return err
+		}
+	}
+	return workload{batch: len(labels), flops: float64(len(labels)) * m.FLOPs(), plans: s.Plans(), time: repeating(e, run), close: s.Close}, nil
 }
 
-func newSubject(objective train.Objective) (s subject, err error) {
-	if s.recipe, err = recipe.Load("demo"); err != nil {
-		return s, err
-	}
-	if s.images, err = data.Open(s.recipe.Data); err != nil {
-		return s, err
-	}
-	s.settings = s.recipe.Pretrain
-	if s.model, err = s.recipe.Network.Start(s.images, 0, load.Options{}); err == nil && objective == train.MeanFlow {
-		s.settings = s.recipe.Distill.Settings
-		s.model, err = s.model.NewStudent(0)
-	}
-	return s, err
+// pairs is a batch of the whole stage, with the disk, once the stage is under way.
+func (b *Bench) pairs(_ context.Context, e *gpu.Engine, m *model.Model) (workload, error) {
+	const steps = 8
+	return workload{batch: b.Batch, flops: steps * float64(b.Batch) * m.FLOPs(), close: func() {},
+		time: func(ctx context.Context, repeats int) (time.Duration, error) {
+			dir, err := os.MkdirTemp("", "remeanflow-bench")
+			if err != nil {
+				return 0, err
+			}
+			defer os.RemoveAll(dir)
+			var start time.Time
+			job := coupling.Job{
+				Teacher: m, Dir: dir, Count: (repeats + 1) * b.Batch,
+				Options: sample.Options{Method: sample.Method{Solver: sample.Adams, Steps: steps}, Batch: b.Batch},
+				Progress: func(done, _ int) {
+					if done <= b.Batch {
+						start = time.Now()
+					}
+				},
+			}
+			_, err = coupling.Generate(ctx, e, job)
+			return time.Since(start) / time.Duration(repeats), err
+		},
+	}, nil
 }
 
-// trainingStep is a whole step: loading the batch, the gradient and the update.
-func trainingStep(objective train.Objective) preparer {
-	return func(ctx context.Context, e *gpu.Engine) (workload, error) {
-		s, err := newSubject(objective)
-		if err != nil {
-			return workload{}, err
-		}
-		t, err := train.New(ctx, e, s.model, s.images, s.settings)
-		if err != nil {
-			return workload{}, err
-		}
-		return workload{name: string(objective), flops: t.FLOPs(), run: t.Step, close: t.Close}, nil
+// step is a whole one: loading the batch, the gradient and the update. The first must
+// give a finite loss and a gradient.
+func (b *Bench) step(ctx context.Context, e *gpu.Engine, m *model.Model) (w workload, err error) {
+	s, passes := train.Defaults(train.FlowMatching), 3.0
+	if m.Student {
+		s = train.Defaults(train.MeanFlow)
+		passes += 1 / float64(s.IntervalEvery)
 	}
+	if m.MaxGuidance > 0 {
+		passes += 2
+	}
+	s.Batch, s.Rate = b.Batch, 1e-6
+	t, err := train.New(ctx, e, m, images{m.Geometry, noise(m.Geometry.Len())}, s)
+	if err != nil {
+		return w, err
+	}
+	var metrics train.Metrics
+	if err = t.Step(ctx); err == nil {
+		metrics, err = t.Metrics(ctx)
+	}
+	if err == nil && (metrics.Skipped > 0 || !(metrics.GradientNorm > 0)) {
+		err = fmt.Errorf("the step is wrong on this device: its loss is %g, and its gradient's length %g", metrics.Loss, metrics.GradientNorm)
+	}
+	if err != nil {
+		t.Close()
+		return w, err
+	}
+	return workload{batch: s.Batch, flops: passes * float64(s.Batch) * m.FLOPs(), plans: t.Plans(), time: repeating(e, t.Step), close: t.Close}, nil
 }
 
-func sampling(objective train.Objective) preparer {
-	return func(ctx context.Context, e *gpu.Engine) (workload, error) {
-		const count = 1024
-		s, err := newSubject(objective)
-		if err != nil {
-			return workload{}, err
-		}
-		name, method := "teacher, 8 Heun steps", sample.Method{Steps: 8}
-		if s.model.Student {
-			name, method = "student, 1 step", sample.Method{}
-		}
-		sampler, err := sample.New(ctx, e, s.model, sample.Options{Method: method, Batch: count})
-		if err != nil {
-			return workload{}, err
-		}
-		return workload{
-			name: name, flops: s.model.FLOPs() * float64(count*sampler.Evaluations()), close: sampler.Close,
-			run: func(ctx context.Context) error {
-				_, err := sampler.Generate(ctx, sample.Noise{}, sample.Cycle(s.model, 0, count))
-				return err
-			},
-		}, nil
+// images is a source of one image.
+type images struct {
+	geometry model.Geometry
+	x        []float32
+}
+
+func (images) Len() int                   { return 1 }
+func (s images) Geometry() model.Geometry { return s.geometry }
+func (images) Digest() string             { return "" }
+
+func (s images) Example(_ int, _ uint64, x []float32) (int, error) {
+	copy(x, s.x)
+	return 0, nil
+}
+
+// decoding is one picture, which must be that of the plain algorithms to a level.
+func (b *Bench) decoding(ctx context.Context, e *gpu.Engine) (w workload, err error) {
+	v, d, err := b.autoencoder()
+	if err != nil {
+		return w, err
 	}
+	x := noise(d.Geometry.Len())
+	var pictures [2][]float32
+	w.close = func() {}
+	for i, engine := range []*gpu.Engine{e.Plain(), e} {
+		w.close()
+		decoder, err := v.NewDecoder(ctx, engine, d)
+		if err != nil {
+			return w, err
+		}
+		pixels, err := decoder.Decode(ctx, x)
+		if err != nil {
+			decoder.Close()
+			return w, err
+		}
+		pictures[i] = make([]float32, len(pixels))
+		model.FromPixels(pictures[i], pixels)
+		w = workload{batch: 1, plans: decoder.Plans(), time: repeating(e, decoder.Plans()[0].Run), close: decoder.Close}
+	}
+	for _, k := range w.plans[0].Kernels() {
+		w.flops += k.FLOPs
+	}
+	if err = agree(pictures[1], pictures[0], 0.015); err != nil {
+		w.close()
+	}
+	return w, err
 }

@@ -1,0 +1,244 @@
+"""Times PyTorch on the networks and batches of a `remeanflow bench --json` report.
+
+It prints both programs' times, and what they add up to for the paper's whole job.
+"""
+
+from __future__ import annotations
+
+import argparse
+import gc
+import json
+import math
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import remeanflow
+import torch
+from torch import Tensor
+
+Work = Callable[[], object]
+
+
+@dataclass(frozen=True)
+class Timing:
+    seconds: float
+    activations: float = math.nan  # bytes; PyTorch counts them only on CUDA
+
+
+@dataclass(frozen=True)
+class Case:
+    """One network at one batch, as the report describes it."""
+
+    metadata: dict[str, str]
+    shapes: dict[str, list[int]]
+    batch: int
+    device: torch.device
+    half: bool
+    compiled: bool
+
+    def model(self) -> remeanflow.Model:
+        weights = {name: torch.randn(shape) / math.sqrt(math.prod(shape[1:])) for name, shape in self.shapes.items()}
+        return remeanflow.build(json.loads(self.metadata["remeanflow"]), weights).to(self.device)
+
+    def rows(self, model: remeanflow.Model) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+        """z_t, v, r, t and the labels. The first quarter of the rows have r < t."""
+        with self.device:
+            z, v = torch.randn(2, self.batch, *model.shape)
+            t = 0.1 + 0.8 * torch.rand(self.batch)
+            r = torch.where(torch.arange(self.batch) < self.intervals, t / 2, t)
+            return z, v, r, t, torch.zeros(self.batch, dtype=torch.long)
+
+    @property
+    def intervals(self) -> int:
+        return math.ceil(self.batch / 4)
+
+    def precision(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.half)
+
+
+def teacher(case: Case) -> Work:
+    model = case.model()
+    if isinstance(model, remeanflow.EDM2):
+        model.freeze()
+    if case.half:  # so that autocast has no weights to convert
+        model.bfloat16()
+    z, _, _, t, labels = case.rows(model)
+    forward = torch.compile(model, disable=not case.compiled)
+
+    def work() -> None:
+        with torch.no_grad(), case.precision():
+            forward(z, t, t, labels)
+
+    return work
+
+
+def stepping(model: remeanflow.Model, errors: Callable[[], Tensor], fused: bool) -> Work:
+    """A whole step: the adaptive loss, clipping, Adam and the moving average."""
+    weights: list[Tensor] = [p for p in model.parameters() if p.requires_grad]
+    average = [p.detach().clone() for p in weights]
+    adam = torch.optim.Adam(weights, lr=1e-6, fused=fused or None)
+
+    def work() -> None:
+        squared = errors().float().square().flatten(1).mean(1)
+        adam.zero_grad(set_to_none=True)
+        torch.autograd.backward((squared / (squared.detach() + 0.01).sqrt()).mean())
+        torch.nn.utils.clip_grad_norm_(weights, 1.0)
+        adam.step()
+        with torch.no_grad():
+            torch._foreach_lerp_(average, weights, 1e-3)
+
+    return work
+
+
+def authors_step(case: Case) -> Work:
+    """The derivative by a second backward pass over all rows, with plain attention."""
+    model = case.model()
+    model.fused_attention = False
+    z, v, r, t, labels = case.rows(model)
+    along = (v, torch.zeros_like(r), torch.ones_like(t))
+
+    def errors() -> Tensor:
+        with case.precision():
+            u, slope = torch.autograd.functional.jvp(lambda *x: model(*x, labels), (z, r, t), along, create_graph=True)
+        return torch.sub(u, (v - (t - r).view(-1, 1, 1, 1) * slope).detach())
+
+    return stepping(model, errors, fused=False)
+
+
+def best_step(case: Case) -> Work:
+    """The derivative in forward mode, on only the rows that need it."""
+    model, k = case.model(), case.intervals
+    z, v, r, t, labels = case.rows(model)
+    forward = torch.compile(model, disable=not case.compiled)
+
+    @torch.compile(disable=not case.compiled)
+    def derivative(z: Tensor, r: Tensor, t: Tensor, v: Tensor) -> Tensor:
+        along = (v, torch.ones_like(t))
+        slope: Tensor = torch.func.jvp(lambda z, t: model(z, r, t, labels[:k]), (z, t), along)[1]
+        return slope
+
+    def errors() -> Tensor:
+        model.fused_attention = False
+        with torch.no_grad(), case.precision():
+            target = v.clone()
+            target[:k] -= (t - r)[:k].view(-1, 1, 1, 1) * derivative(*(x[:k].clone() for x in (z, r, t, v)))
+        model.fused_attention = True
+        with case.precision():
+            return torch.sub(forward(z, r, t, labels), target)
+
+    return stepping(model, errors, fused=True)
+
+
+def measure(device: torch.device, work: Work) -> Timing:
+    """The median time after warming up, and the peak of memory above what stays."""
+    cuda = device.type == "cuda"
+
+    def once() -> float:
+        start = time.perf_counter()
+        work()
+        if device.type != "cpu":
+            torch.accelerator.synchronize()
+        return time.perf_counter() - start
+
+    once()
+    seconds = [once()]
+    if cuda:
+        torch.cuda.reset_peak_memory_stats()
+    while len(seconds) < 2 or (sum(seconds) < 3 and len(seconds) < 50):
+        seconds.append(once())
+    peak = torch.cuda.max_memory_allocated() - torch.cuda.memory_allocated() if cuda else math.nan
+    return Timing(statistics.median(seconds), peak)
+
+
+def whole_job(evaluation: float, step: float, synthetic: float, real: float) -> float:
+    """Hours for the paper's job, from the seconds for one image and a pair's unguided evaluations."""
+    pairs = (2.6e6 * 2 * synthetic + 2.4e6 * real) * evaluation
+    return (pairs + 128 * (50_000 * step + 20_000 * (step + 2 * evaluation))) / 3600
+
+
+def row(*cells: str) -> None:
+    print("| " + " | ".join(cells) + " |", flush=True)
+
+
+def heading(*cells: str) -> None:
+    print()
+    row(*cells)
+    row(*("---" for _ in cells))
+
+
+def compare(name: str, ours: list[Timing], cases: list[Case], chosen: tuple[int, int]) -> None:
+    def cell(timing: Timing) -> str:
+        memory = "" if math.isnan(timing.activations) else f", {timing.activations / 2**20:.0f} MiB"
+        return f"{1e3 * timing.seconds:.1f} ms{memory}"
+
+    heading(f"{name}, batch {cases[0].batch}", "remeanflow", "PyTorch f32", "PyTorch bf16")
+    theirs: list[list[Timing]] = []
+    for title, own, prepare in (
+        ("Teacher evaluation", ours[0], teacher),
+        ("MeanFlow step, the authors' way", ours[1], authors_step),
+        ("MeanFlow step, PyTorch's best", ours[1], best_step),
+    ):
+        theirs.append([])
+        for case in cases:
+            torch.compiler.reset()
+            gc.collect()
+            theirs[-1].append(measure(case.device, prepare(case)))
+        row(title, cell(own), *map(cell, theirs[-1]))
+
+    batch, heun = cases[0].batch, (498, 498) if name.startswith("sit") else (63, 63)
+    rates = [(ours[0].seconds / batch, ours[1].seconds / batch)]
+    rates += [(e.seconds / batch, min(a.seconds, b.seconds) / batch) for e, a, b in zip(*theirs, strict=True)]
+    hours = [whole_job(*rate, *heun) for rate in rates]
+    quick = whole_job(*rates[0], *chosen)
+    row("Whole job, the paper's solver", *(f"{h:.1f} h" for h in hours))
+    row(f"Whole job, {chosen[0]} and {chosen[1]} evaluations", f"{quick:.1f} h", "", "")
+    gains = (f"{h / quick:.2f} = solver {hours[0] / quick:.2f} × kernels {h / hours[0]:.2f}" for h in hours[1:])
+    row("remeanflow's speed-up", "", *gains)
+
+
+def product(shape: str, device: torch.device) -> Work:
+    m, k, n = map(int, shape.split("×"))
+    x, weight = torch.randn(m, k, device=device), torch.randn(n, k, device=device)
+    return lambda: [torch.nn.functional.linear(x, weight) for _ in range(10)]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("report", type=Path, help="the output of remeanflow bench --json")
+    parser.add_argument("--device", help="default: the CPU if the report is of a software driver, else the GPU")
+    parser.add_argument("--eager", action="store_true", help="leave torch.compile out")
+    parser.add_argument("--evaluations", type=int, nargs=2, default=(22, 28), metavar=("SYNTHETIC", "REAL"),
+                        help="of a pair, as couple prints them for your teacher without guidance")  # fmt: skip
+    args = parser.parse_args()
+    report = json.loads(args.report.read_text(encoding="utf-8"))
+    device = args.device or (
+        "cpu" if "software driver" in report["device"] else torch.accelerator.current_accelerator()
+    )
+    if device is None:
+        parser.error(f"the report is of {report['device']}, and this PyTorch sees no GPU")
+    device = torch.device(device)
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
+    torch.backends.cudnn.benchmark = True
+    print(f"remeanflow on {report['device']}; PyTorch {torch.__version__} on {device}, with TF32 off")
+
+    results = {(r["group"], r["name"]): r for r in report["results"]}
+    heading("f32 product", "remeanflow", "PyTorch", "Share")
+    for (group, shape), r in results.items():
+        if group == "linear":
+            share = measure(device, product(shape, device)).seconds / 10 / r["seconds"]
+            row(shape, f"{r['gflops']:.0f} GFLOP/s", f"{r['gflops'] / share:.0f} GFLOP/s", f"{share:.0%}")
+    for name, network in report["networks"].items():
+        own = [results[name, work] for work in ("teacher evaluation", "meanflow step") if (name, work) in results]
+        if len(own) == 2:
+            cases = [
+                Case(network["metadata"], network["shapes"], own[0]["batch"], device, half, not args.eager)
+                for half in (False, True)
+            ]
+            compare(name, [Timing(r["seconds"], r["activations"]) for r in own], cases, args.evaluations)
+
+
+if __name__ == "__main__":
+    main()
