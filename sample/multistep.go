@@ -27,6 +27,9 @@ func (s Solver) predictAndCorrect(grid []model.Point) (stages []stage) {
 		if i > 0 {
 			st.advance = s.integrate(known, grid[i-1].S, here.S, variable)
 		}
+		if here.Carry != 0 && grid[i+1].S == 0 { // below the least σ, a network's wiggles are not worth following
+			known = known[:1]
+		}
 		st.lead = s.integrate(known[:min(len(known), order)], here.S, grid[i+1].S, variable)
 		stages = append(stages, st)
 	}
@@ -72,7 +75,7 @@ func (s Solver) integrate(known []float64, from, to float64, variable func(float
 			slope := func(a float64) float64 { return lagrange(known, j, from+a*(to-from), variable) }
 			b.weights[j] = (to - from) * quad.Fixed(slope, 0, 1, nodes, nil, 0)
 		case to == 0: // all that is left of x is the image at σ = 0
-			b.weights[j] = lagrange(known, j, 0, variable)
+			b.weights[j] = 1
 		default:
 			// With the image D, dx/dσ = (x − D)/σ, so d(x/σ) = D·d(1/σ).
 			image := func(a float64) float64 {

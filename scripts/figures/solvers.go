@@ -37,7 +37,7 @@ func solvers(ctx context.Context, teacher string) (*plot.Plot, error) {
 
 	p := chart.New(m.Network.Family()+" teacher", "evaluations", "error, in 8-bit levels")
 	for i, solver := range []sample.Solver{sample.Euler, sample.Heun, sample.Adams, sample.Exponential} {
-		steps := []int{8, 12, 15, 18, 20, 22, 24, 32, 48}
+		steps := []int{8, 12, 15, 20, 22, 23, 24, 32}
 		switch {
 		case solver == sample.Exponential && !m.Path.InSigma():
 			continue
