@@ -3,7 +3,7 @@ WITH_VULKAN := $(if $(filter Windows_NT,$(OS)),,scripts/with-vulkan)
 BINARY := bin/remeanflow$(shell go env GOEXE)
 GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
-.PHONY: build install demo test test-full bench bench-peer lint
+.PHONY: build install demo test test-export test-full bench bench-peer lint
 
 build:
 	go build -o $(BINARY) ./cmd/remeanflow
@@ -19,6 +19,10 @@ test:
 	$(WITH_VULKAN) go test -timeout 20m ./...
 	GOGC=1 MALLOC_PERTURB_=85 $(WITH_VULKAN) go test -count 1 ./gpu/device
 
+# Loads exported students in PyTorch.
+test-export:
+	$(WITH_VULKAN) scripts/with-python go test -tags pytorch -run Exported ./cmd/remeanflow
+
 # The published sizes. It needs 20 GB of memory, so packages run one at a time.
 test-full:
 	$(WITH_VULKAN) go test -tags full -p 1 -timeout 2h -v -run FullSize ./model/... ./train
@@ -33,7 +37,7 @@ bench-peer: build
 
 lint:
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "not formatted: $$unformatted"; exit 1; }
-	go vet -tags full ./...
+	go vet -tags full,pytorch ./...
 	go run $(GOLANGCI_LINT) run ./...
 	scripts/with-python ruff check --no-cache .
 	scripts/with-python ruff format --no-cache --check .

@@ -3,6 +3,7 @@ module github.com/remeanflow/remeanflow
 go 1.26.8
 
 require (
+	github.com/bep/imagemeta v1.1.0
 	github.com/cogentcore/webgpu v0.23.0
 	github.com/dustin/go-humanize v1.1.0
 	github.com/gofrs/flock v0.13.2
@@ -15,6 +16,7 @@ require (
 	github.com/vbauerster/mpb/v8 v8.17.1
 	github.com/x448/float16 v0.8.4
 	golang.org/x/image v0.49.0
+	golang.org/x/net v0.65.0
 	golang.org/x/sync v0.25.0
 	golang.org/x/term v0.49.0
 	golang.org/x/text v0.45.0

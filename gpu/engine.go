@@ -19,11 +19,10 @@ package gpu
 import (
 	"context"
 	"errors"
-	"os"
-	"path/filepath"
 	"sync"
 
 	"github.com/remeanflow/remeanflow/gpu/device"
+	"github.com/remeanflow/remeanflow/internal/disk"
 )
 
 // ErrTooLarge means that work does not fit a binding or the device's memory. A
@@ -72,8 +71,8 @@ func Open(selector string) (*Engine, error) {
 	e := &Engine{device: d, scratch: &scratch{users: map[*device.Buffer]int{}}}
 	if d.Info().Kind == device.Software {
 		e.schedule = Direct // where compiling a tile costs more than a better one would save
-	} else if cache, err := os.UserCacheDir(); err == nil {
-		e.tilesDir = filepath.Join(cache, "remeanflow", "tiles")
+	} else {
+		e.tilesDir, _ = disk.Cache("tiles") // with no cache, the estimates stand
 	}
 	return e, nil
 }

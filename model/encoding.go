@@ -50,11 +50,13 @@ func Finite(x []float32) bool {
 // FromPixel is the value of a byte.
 func FromPixel(p byte) float32 { return float32(p)/127.5 - 1 }
 
-// FromPixels fills x with the values of some bytes.
-func FromPixels(x []float32, pixels []byte) {
+// Values returns those of some bytes.
+func Values(pixels []byte) []float32 {
+	x := make([]float32, len(pixels))
 	for i, p := range pixels {
 		x[i] = FromPixel(p)
 	}
+	return x
 }
 
 // ToPixels rounds values in [−1, 1] to bytes.

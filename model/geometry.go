@@ -19,6 +19,9 @@ func (g Geometry) String() string { return fmt.Sprintf("%d×%d×%d", g.Channels,
 // Len is the number of values in one image.
 func (g Geometry) Len() int { return g.Height * g.Width * g.Channels }
 
+// Size is the width and the height.
+func (g Geometry) Size() image.Point { return image.Pt(g.Width, g.Height) }
+
 // Batch is the shape of n images.
 func (g Geometry) Batch(n int) gpu.Shape { return gpu.Shape{n, g.Height, g.Width, g.Channels} }
 
@@ -68,4 +71,11 @@ func (g Geometry) Image(pixels []byte) image.Image {
 		rgb.Pix[4*i+3] = 0xff
 	}
 	return rgb
+}
+
+// A Picture is one image's bytes [H,W,C], with its label or −1.
+type Picture struct {
+	Geometry
+	Pixels []byte
+	Label  int
 }

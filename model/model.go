@@ -8,8 +8,6 @@ package model
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -20,7 +18,6 @@ import (
 	"github.com/remeanflow/remeanflow/gpu"
 	"github.com/remeanflow/remeanflow/internal/random"
 	"github.com/remeanflow/remeanflow/internal/settings"
-	"github.com/remeanflow/remeanflow/internal/tensorfile"
 )
 
 // A Network is an architecture. Its exported fields are stored as JSON.
@@ -133,15 +130,11 @@ func (m *Model) Velocity(w Weights, in Input) *gpu.Tensor {
 
 // Digest identifies the function that the model computes, whatever file it is in.
 func (m *Model) Digest(ctx context.Context) (string, error) {
-	hash := sha256.New()
-	if err := json.NewEncoder(hash).Encode(m.Network); err != nil {
+	architecture, err := json.Marshal(m.Network)
+	if err != nil {
 		return "", err
 	}
-	err := m.each(ctx, func(_ Param, data []float32) error {
-		_, err := hash.Write(tensorfile.Bytes(data))
-		return err
-	})
-	return hex.EncodeToString(hash.Sum(nil)[:8]), err
+	return m.checksum(ctx, append(architecture, '\n'))
 }
 
 // Numbered names n classes by their numbers.
@@ -180,4 +173,22 @@ func (d Description) ListClasses() string {
 		list += fmt.Sprintf(" and %d more", len(d.Classes)-most)
 	}
 	return list
+}
+
+// Match returns the model's number for each of a data set's classes, or nil if either has
+// none. Names are matched where both have them, and otherwise places.
+func (d Description) Match(classes []string) (numbers []int, err error) {
+	if len(d.Classes) == 0 {
+		return nil, nil
+	}
+	named := !slices.Equal(classes, Numbered(len(classes))) && !slices.Equal(d.Classes, Numbered(len(d.Classes)))
+	for number, name := range classes {
+		if named {
+			if number, err = d.Class(name); err != nil {
+				return nil, fmt.Errorf("the data has the class %q, and the model has %s", name, d.ListClasses())
+			}
+		}
+		numbers = append(numbers, number)
+	}
+	return numbers, nil
 }

@@ -2,12 +2,15 @@ package model
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/remeanflow/remeanflow/gpu"
+	"github.com/remeanflow/remeanflow/internal/tensorfile"
 )
 
 // Tensors are named weights at rest, such as those of a file.
@@ -163,6 +166,19 @@ func (p *Parameters) Trained(g *gpu.Graph, set *gpu.Set) Weights {
 		}
 		return g.Read(set.Array(param.Name))
 	}}
+}
+
+// Checksum identifies the weights.
+func (p *Parameters) Checksum(ctx context.Context) (string, error) { return p.checksum(ctx, nil) }
+
+func (p *Parameters) checksum(ctx context.Context, prefix []byte) (string, error) {
+	hash := sha256.New()
+	hash.Write(prefix)
+	err := p.each(ctx, func(_ Param, data []float32) error {
+		_, err := hash.Write(tensorfile.Bytes(data))
+		return err
+	})
+	return hex.EncodeToString(hash.Sum(nil)[:8]), err
 }
 
 func (p *Parameters) each(ctx context.Context, visit func(Param, []float32) error) error {

@@ -4,11 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"slices"
 	"sort"
-
-	"gonum.org/v1/gonum/floats"
-	"gonum.org/v1/gonum/stat"
 
 	"github.com/remeanflow/remeanflow/gpu"
 	"github.com/remeanflow/remeanflow/model"
@@ -19,7 +15,7 @@ type Choice struct {
 	Solver Solver `json:"solver,omitempty"`
 	Steps  int    `json:"steps,omitempty"`
 	// If [Choose] made it, Error is its error on the trial and Target the one that it
-	// had to match; see [Misses].
+	// had to match; see [Probe.Try].
 	Error  float64 `json:"error,omitempty"`
 	Target float64 `json:"target,omitempty"`
 }
@@ -40,6 +36,9 @@ const (
 	maxSteps     = 512
 	// roundoff is about the error that float32 leaves in any solve.
 	roundoff = 1e-3
+	// A few images make most of the error, so a trial can flatter a solver. To hold for
+	// other noise, it must beat the target by this factor.
+	margin = 1.5
 )
 
 // Choose finds the solver and steps that cost the fewest evaluations, and whose error
@@ -71,21 +70,20 @@ func Choose(ctx context.Context, e *gpu.Engine, m *model.Model, o Options, trial
 type search struct {
 	*Probe
 	limit  int
-	target Misses
+	target float64
 	best   Choice
 }
 
 func (s *search) run(ctx context.Context, m Method) (_ Choice, err error) {
-	s.target = slices.Repeat(Misses{m.Tolerance * m.Tolerance}, len(s.trial.Labels))
-	if m.Tolerance == 0 {
+	if s.target = m.Tolerance; m.Tolerance == 0 {
 		s.best = Choice{Solver: Heun, Steps: m.Steps}
-		if s.target, err = s.Try(ctx, s.best); err != nil {
+		if s.best.Error, err = s.Try(ctx, s.best); err != nil {
 			return Choice{}, err
 		}
-		if s.best.Error = s.target.Error(); math.IsInf(s.best.Error, 1) {
+		if math.IsInf(s.best.Error, 1) {
 			return Choice{}, errNotFinite
 		}
-		floats.AddConst(roundoff*roundoff, s.target)
+		s.target = math.Hypot(s.best.Error, roundoff)
 	}
 	solvers := []Solver{Exponential, Adams}
 	if !s.sampler.model.Path.InSigma() {
@@ -96,13 +94,13 @@ func (s *search) run(ctx context.Context, m Method) (_ Choice, err error) {
 			return Choice{}, err
 		}
 	}
-	s.best.Target = s.target.Error()
+	s.best.Target = s.target
 	return s.best, nil
 }
 
 // improve looks for the fewest steps of a solver that beat the best choice so far.
 // Errors fall about as the cube of the steps, which guides it to few tries.
-func (s *search) improve(ctx context.Context, solver Solver) error {
+func (s *search) improve(ctx context.Context, solver Solver) (err error) {
 	failed, passed := 0, s.limit+1 // the answer lies between them
 	next := s.limit / 2
 	if s.best.Solver != "" {
@@ -115,12 +113,11 @@ func (s *search) improve(ctx context.Context, solver Solver) error {
 	}
 	for passed-failed > 1 {
 		c := Choice{Solver: solver, Steps: min(max(next, failed+1), passed-1)}
-		misses, err := s.Try(ctx, c)
-		if err != nil {
+		if c.Error, err = s.Try(ctx, c); err != nil {
 			return err
 		}
-		excess := s.excess(misses)
-		if c.Error = misses.Error(); excess <= 1 {
+		excess := margin * c.Error / s.target
+		if excess <= 1 {
 			passed, s.best = c.Steps, c
 		} else {
 			failed = c.Steps
@@ -128,17 +125,4 @@ func (s *search) improve(ctx context.Context, solver Solver) error {
 		next = int(math.Ceil(float64(c.Steps) * math.Cbrt(min(excess, 8))))
 	}
 	return nil
-}
-
-// excess is a solver's error as a multiple of the target. A few images make most of
-// the error, so to hold for other noise it is taken two standard errors high.
-func (s *search) excess(misses Misses) float64 {
-	mean, deviation := stat.MeanStdDev(floats.SubTo(make([]float64, len(misses)), misses, s.target), nil)
-	if math.IsInf(misses.Error(), 1) {
-		return math.Inf(1)
-	}
-	if len(misses) > 1 {
-		mean += 2 * stat.StdErr(deviation, float64(len(misses)))
-	}
-	return math.Sqrt(max(1+mean/stat.Mean(s.target, nil), 0))
 }

@@ -4,9 +4,6 @@ import (
 	"context"
 	"errors"
 	"math"
-	"slices"
-
-	"gonum.org/v1/gonum/stat"
 
 	"github.com/remeanflow/remeanflow/gpu"
 	"github.com/remeanflow/remeanflow/internal/random"
@@ -83,26 +80,21 @@ func (p *Probe) Refine(ctx context.Context, steps int) (err error) {
 	return err
 }
 
-// Misses are the mean squared errors of a trial's end points, one for each image. The
-// unit is a level of an 8-bit pixel, which is 1/127.5 in a network's values.
-type Misses []float64
-
-// Error is their root mean square.
-func (m Misses) Error() float64 { return math.Sqrt(stat.Mean(m, nil)) }
-
-// Try measures a solver against the reference. One that diverges misses infinitely.
-func (p *Probe) Try(ctx context.Context, c Choice) (Misses, error) {
+// Try measures a solver against the reference: the root mean square of the differences, in
+// levels of an 8-bit pixel, which are 1/127.5 in a network's values. One that diverges has
+// an infinite error.
+func (p *Probe) Try(ctx context.Context, c Choice) (float64, error) {
 	if p.reference == nil {
-		return nil, errors.New("the probe has no reference yet")
+		return 0, errors.New("the probe has no reference yet")
 	}
 	x, err := p.solve(ctx, c)
 	if errors.Is(err, errNotFinite) {
-		return slices.Repeat(Misses{math.Inf(1)}, len(p.trial.Labels)), nil
+		return math.Inf(1), nil
 	}
-	size, misses := p.sampler.model.Geometry.Len(), make(Misses, len(p.trial.Labels))
+	var sum float64
 	for i, v := range x {
-		miss := 127.5 * (float64(v) - float64(p.reference[i]))
-		misses[i/size] += miss * miss / float64(size)
+		miss := float64(v) - float64(p.reference[i])
+		sum += miss * miss
 	}
-	return misses, err
+	return 127.5 * math.Sqrt(sum/float64(len(p.reference))), err
 }

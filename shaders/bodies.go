@@ -1,5 +1,7 @@
 package shaders
 
+import "image"
+
 // Elementwise is the body of a kernel that is all tail.
 type Elementwise struct{ Quads }
 
@@ -48,6 +50,14 @@ type Norm struct {
 	Gradient bool // the result is dy, not y
 }
 
+// Pool reduces the 3×3 windows of images x.
+type Pool struct {
+	Quads
+	In, Out         image.Point
+	Stride, Padding int
+	Max             bool // the largest, not the mean
+}
+
 // AdamBegin decides whether a step is applied, and with what factors.
 type AdamBegin struct {
 	Unscale, MaxNorm   float64
@@ -68,6 +78,7 @@ func (SumColumns) Name() string  { return "sum_columns" }
 func (SumRows) Name() string     { return "sum_rows" }
 func (Softmax) Name() string     { return "softmax" }
 func (Norm) Name() string        { return "norm" }
+func (Pool) Name() string        { return "pool" }
 func (AdamBegin) Name() string   { return "adam_begin" }
 func (Adam) Name() string        { return "adam" }
 
@@ -75,5 +86,6 @@ func (s SumColumns) Iterations() int { return s.Chunk + 1 }
 func (s SumRows) Iterations() int    { return s.pass(s.Chunk) }
 func (s Softmax) Iterations() int    { return 3 * s.pass(s.Cols) }
 func (n Norm) Iterations() int       { return 3 * n.pass(n.Cols) }
+func (Pool) Iterations() int         { return 10 }
 func (AdamBegin) Iterations() int    { return 0 }
 func (AdamBegin) Workgroups() int    { return 1 }

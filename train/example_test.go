@@ -33,7 +33,7 @@ func Example() {
 		return must(load.Open(job.ModelPath()))
 	}
 
-	images := must(data.Open(data.Builtin))
+	images := must(data.Open(ctx, data.Builtin))
 	fresh := must(model.New(mlp.Network{Width: 8, Depth: 1}, model.Description{
 		Geometry: images.Geometry(), Classes: images.Classes, Encoding: images.Encoding, Path: mlp.Path(),
 	}, 0))

@@ -38,6 +38,9 @@ type Job struct {
 	// Progress, if set, is called once the settings are accepted, and after each
 	// step, with the latest metrics.
 	Progress func(step int, latest Metrics)
+	// Inspect, if set, is shown the model every so many steps, and after the last.
+	Inspect      func(ctx context.Context, step int, m *model.Model) error
+	InspectEvery int
 }
 
 // ModelPath is where the finished model goes.
@@ -64,7 +67,7 @@ func Run(ctx context.Context, e *gpu.Engine, job Job) error {
 	}
 	defer unlock()
 
-	r := runner{Job: job, log: metricsLog{filepath.Join(job.Dir, "metrics.jsonl"), cmp.Or(job.Stage, job.Name)}}
+	r := runner{Job: job, log: metricsLog{filepath.Join(job.Dir, metricsFile), cmp.Or(job.Stage, job.Name)}}
 	r.origin.Data = job.Source.Digest()
 	if r.origin.Start, err = job.Model.Digest(ctx); err != nil {
 		return err
@@ -169,8 +172,11 @@ func (r *runner) loop(ctx context.Context) error {
 		if err := t.Step(ctx); err != nil {
 			return cmp.Or(r.save(steady), err)
 		}
-		var err error
+		err := r.inspect(ctx)
 		switch {
+		case errors.Is(err, ErrDiverged):
+		case err != nil:
+			return cmp.Or(r.save(steady), err)
 		case t.step == r.Steps || time.Now().After(r.due):
 			err = r.save(steady)
 		case t.step%logEvery == 0:
@@ -188,6 +194,21 @@ func (r *runner) loop(ctx context.Context) error {
 		}
 	}
 	return t.trained(steady, r.origin).Save(r.ModelPath())
+}
+
+// inspect shows only weights that work. Others are dealt with when they are saved.
+func (r *runner) inspect(ctx context.Context) error {
+	t := r.trainer
+	if r.Inspect == nil || t.step < r.Steps && t.step%max(r.InspectEvery, 1) != 0 {
+		return nil
+	}
+	if err := r.record(context.WithoutCancel(ctx)); err != nil {
+		return err
+	}
+	if healthy, err := t.healthy(ctx); err != nil || !healthy {
+		return err
+	}
+	return r.Inspect(ctx, t.step, t.trained(ctx, r.origin))
 }
 
 func (r *runner) report(step int) {

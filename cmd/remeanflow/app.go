@@ -21,6 +21,7 @@ type app struct {
 	selector       string
 
 	engine *gpu.Engine
+	named  bool     // the device has been
 	meter  *meter   // nil before any work
 	notes  []string // each is said once
 }
@@ -40,18 +41,25 @@ func (a *app) close() {
 // progress shows how far a stage has come. The device is named at the first
 // call, so that a command which fails early prints only its error.
 func (a *app) progress(stage string, done, total int, note string) {
-	if a.meter == nil {
+	if a.engine != nil && !a.named {
+		a.named = true
+		a.endProgress()
 		if info := a.engine.Device().Info(); info.Kind == device.Software && a.selector != "cpu" {
 			fmt.Fprintf(a.stderr, "no GPU found: using the software driver %s\n", info.Name)
 		} else {
 			fmt.Fprintf(a.stderr, "using %s\n", info)
 		}
 	}
-	if a.meter == nil || a.meter.stage != stage {
+	if a.meter == nil || a.meter.stage != stage || a.meter.total != total {
 		a.endProgress()
 		a.meter = newMeter(a.stderr, stage, done, total)
 	}
 	a.meter.update(done, note)
+}
+
+// follow is progress with no note.
+func (a *app) follow(stage string) func(done, total int) {
+	return func(done, total int) { a.progress(stage, done, total, "") }
 }
 
 func (a *app) note(text string) {
@@ -68,7 +76,9 @@ func (a *app) note(text string) {
 // loader declares --heads, for a command that has no recipe.
 func loader(flags *pflag.FlagSet) func(*app) load.Options {
 	heads := flags.Int("heads", 0, headsUsage)
-	return func(a *app) load.Options { return load.Options{Heads: *heads, Note: a.note} }
+	return func(a *app) load.Options {
+		return load.Options{Heads: *heads, Note: a.note, Progress: a.follow("download")}
+	}
 }
 
 // endProgress leaves the terminal ready for results.

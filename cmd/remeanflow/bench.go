@@ -38,7 +38,7 @@ func benchCommand() command {
 					return err
 				}
 				if *path != "" {
-					if options.Model, err = loader(app).Teacher(*path); err != nil {
+					if options.Model, err = loader(app).Teacher(ctx, *path); err != nil {
 						return err
 					}
 					defer options.Model.Close()

@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	teacherUsage = "the teacher: a `MODEL` file, a run folder, an EDM2 .pkl or a SiT .pt"
-	encoderUsage = "the diffusers folder `DIR` of the VAE that encodes --data for a latent teacher"
+	teacherUsage = "the teacher: " + modelUsage
+	encoderUsage = "the diffusers folder `DIR` of the VAE between pictures and a latent model, or sd-vae-ft-mse"
 )
 
 func coupleCommand() command {

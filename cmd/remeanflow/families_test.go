@@ -16,7 +16,7 @@ import (
 )
 
 const brief = " --set pretrain.steps=2 --set pretrain.batch=2 --set distill.steps=2 --set distill.batch=2" +
-	" --set couple.count=2 --set couple.steps=2"
+	" --set couple.count=2 --set couple.steps=2 --set eval.count=2"
 
 // inTestdata moves to a folder with copies of the fixtures, and a data set of
 // two latents in two classes.
@@ -77,7 +77,7 @@ func TestMismatchedFilesGetOneLine(t *testing.T) {
 	const sample = "sample --out o.png --model "
 	for line, want := range map[string]string{
 		sample + "sit-tiny.pt":                                             "give --heads",
-		sample + "sit-tiny.pt --heads 2":                                   "stabilityai/sd-vae-ft-mse",
+		sample + "sit-tiny.pt --heads 2":                                   "--vae sd-vae-ft-mse",
 		sample + "sit-tiny.pt --heads 2 --vae formats":                     "no diffusion_pytorch_model.safetensors",
 		sample + "edm2-tiny.pkl --vae vae-tiny":                            "takes no VAE",
 		sample + "edm2-tiny.pkl --guidance 2":                              "needs a --guide",

@@ -56,8 +56,8 @@ func (d describer) path(ctx context.Context, path string) error {
 		return d.recipe(path)
 	case strings.HasSuffix(name, ".npy"):
 		return d.array(path)
-	case strings.Contains(name, "ubyte") || strings.HasSuffix(name, ".zip"):
-		return d.images(path)
+	case strings.Contains(name, "ubyte") || slices.Contains([]string{".zip", ".tar", ".tgz", ".gz", ".npz"}, filepath.Ext(name)):
+		return d.images(ctx, path)
 	}
 	if err = d.model(ctx, path); errors.Is(err, load.ErrForeign) && strings.HasSuffix(path, ".safetensors") {
 		return d.tensors(path)
@@ -73,7 +73,7 @@ func (d describer) folder(ctx context.Context, dir string) error {
 		return d.vae(dir)
 	}
 	if !disk.Exists(filepath.Join(dir, recipe.RecipeFile)) {
-		return d.images(dir)
+		return d.images(ctx, dir)
 	}
 	d.field("run folder", "%s", dir)
 	for _, path := range recipe.Contents(dir) {
@@ -86,7 +86,7 @@ func (d describer) folder(ctx context.Context, dir string) error {
 }
 
 func (d describer) model(ctx context.Context, path string) error {
-	m, err := d.loader.Open(path)
+	m, err := d.loader.Open(ctx, path)
 	if err != nil {
 		return err
 	}
@@ -147,8 +147,8 @@ func (d describer) pairs(ctx context.Context, dir string) error {
 	return nil
 }
 
-func (d describer) images(path string) error {
-	set, err := data.Open(path)
+func (d describer) images(ctx context.Context, path string) error {
+	set, err := data.Options{Note: d.note, Progress: d.follow("decode")}.Open(ctx, path)
 	if err != nil {
 		return err
 	}

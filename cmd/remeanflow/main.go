@@ -30,7 +30,7 @@ type action func(ctx context.Context, app *app) error
 
 func commands() []command {
 	return []command{demoCommand(), runCommand(), pretrainCommand(), coupleCommand(), distillCommand(),
-		sampleCommand(), evalCommand(), toyCommand(), infoCommand(), doctorCommand(), benchCommand()}
+		sampleCommand(), evalCommand(), exportCommand(), toyCommand(), infoCommand(), doctorCommand(), benchCommand()}
 }
 
 func main() {

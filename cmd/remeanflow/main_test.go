@@ -17,6 +17,7 @@ import (
 
 	"github.com/remeanflow/remeanflow/internal/npy"
 	"github.com/remeanflow/remeanflow/internal/tensorfile"
+	"github.com/remeanflow/remeanflow/model/fixture"
 	"github.com/remeanflow/remeanflow/train/bench"
 )
 
@@ -27,7 +28,7 @@ func TestMain(m *testing.M) {
 	if os.Getenv(asProgram) != "" {
 		main()
 	}
-	os.Exit(m.Run())
+	fixture.Main(m)
 }
 
 // tiny shrinks a recipe to a second of work.
@@ -225,9 +226,9 @@ func TestDoctor(t *testing.T) {
 
 func TestBench(t *testing.T) {
 	var report benchReport
-	require.NoError(t, json.Unmarshal([]byte(succeed(t, "bench --json --profile --batch 4 --only ^(matmul.*direct|mlp.(teacher|meanflow))")), &report))
+	require.NoError(t, json.Unmarshal([]byte(succeed(t, "bench --json --profile --batch 4 --only ^(matmul.*direct|mlp.(one-step|meanflow))")), &report))
 	require.Len(t, report.Results, 3)
-	product, evaluation, step := report.Results[0], report.Results[1], report.Results[2]
+	product, step, evaluation := report.Results[0], report.Results[1], report.Results[2]
 	assert.InEpsilon(t, 2*512*512*512/1e9, product.GFLOPs*product.Seconds, 1e-9)
 	assert.Equal(t, 3<<20, product.Memory)
 	assert.InEpsilon(t, 3.25*evaluation.GFLOPs*evaluation.Seconds, step.GFLOPs*step.Seconds, 1e-9)

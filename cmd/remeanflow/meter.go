@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -51,6 +52,8 @@ func (m *meter) update(done int, note string) {
 		m.paceFrom, m.paceSince = done, time.Now()
 	}
 	switch {
+	case m.total == 0: // unknown
+		status = strconv.Itoa(done)
 	case m.first == m.total:
 		status += "  already done"
 	case done == m.total:
@@ -66,11 +69,11 @@ func (m *meter) update(done int, note string) {
 	if m.display != nil {
 		m.status.Store(&status)
 		m.bar.SetCurrent(int64(done))
-	} else if time.Now().After(m.due) || done == m.total {
+	} else if time.Now().After(m.due) || done == m.total && done > 0 {
 		fmt.Fprintf(m.out, "%-8s %s\n", m.stage, status)
 		m.due = time.Now().Add(min(max(elapsed/4, 10*time.Second), 10*time.Minute))
 	}
-	if done == m.total {
+	if done == m.total && done > 0 {
 		m.end()
 	}
 }

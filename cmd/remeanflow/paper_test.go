@@ -18,7 +18,7 @@ import (
 func TestImageNetRecipes(t *testing.T) {
 	inTestdata(t)
 	const (
-		small     = " --set couple.count=4 --set distill.steps=2 --set distill.batch=1 --set guided.steps=2"
+		small     = " --set couple.count=4 --set distill.steps=2 --set distill.batch=1 --set guided.steps=2 --set eval.times=0"
 		pixels    = " --teacher edm2-tiny.pkl --guide edm2-tiny-guide.pkl"
 		noClasses = " --set guided.max_guidance=1"
 		// The choice of a solver is left in for one recipe; it takes most of the time.
@@ -27,7 +27,7 @@ func TestImageNetRecipes(t *testing.T) {
 	for name, flags := range map[string]string{
 		"imagenet64":           pixels + quick + " --data formats/edm2-dataset.zip --set couple.real=3",
 		"imagenet64-datafree":  pixels + quick + " --set couple.count=10",
-		"imagenet256":          " --teacher sit-tiny.pt --heads 2 --data latents --set couple.real=2",
+		"imagenet256":          " --teacher sit-tiny.pt --heads 2 --data latents --vae vae-tiny --set couple.real=2",
 		"imagenet512-datafree": " --teacher edm2-tiny-latent.pkl --guide edm2-tiny-latent.pkl" + quick + noClasses,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -45,13 +45,13 @@ func TestARunChecksItsFilesFirst(t *testing.T) {
 	inTestdata(t)
 	const edm2 = "--recipe imagenet64 --teacher edm2-tiny.pkl --guide edm2-tiny-guide.pkl"
 	for flags, want := range map[string]string{
-		"--recipe imagenet64":                         "edm2-img64-s-1073741-0.045.pkl: no such file",
-		"--recipe imagenet64 --teacher edm2-tiny.pkl": "edm2-img64-xs-0134217-0.110.pkl: no such file",
+		"--recipe imagenet64":                         "edm2-img64-s-1073741-0.045.pkl: the server answers 404",
+		"--recipe imagenet64 --teacher edm2-tiny.pkl": "edm2-img64-xs-0134217-0.110.pkl: the server answers 404",
 		edm2:                     "need --data",
 		edm2 + " --data latents": "the data is latents",
 		edm2 + " --data formats/edm2-dataset.zip":                                                             "real pairs, not 2400000",
-		"--recipe imagenet256 --teacher sit-tiny.pt --heads 2 --data formats/edm2-dataset.zip":                "give its VAE with --vae",
-		"--recipe imagenet256 --teacher sit-tiny.pt --heads 2 --data formats/edm2-dataset.zip --vae vae-tiny": "the model needs 3×64×64",
+		"--recipe imagenet256 --teacher sit-tiny.pt --heads 2 --data formats/edm2-dataset.zip --set vae=":     "give its VAE with --vae",
+		"--recipe imagenet256 --teacher sit-tiny.pt --heads 2 --data formats/edm2-dataset.zip --vae vae-tiny": "6 images and their mirrors",
 		"--recipe demo --set couple.guidance=2 --guide absent.pkl":                                            "absent.pkl: no such file",
 		"--recipe demo --set couple.import.images=absent.npz":                                                 "absent.npz: no such file",
 		"--recipe demo --set couple.guidance=2 --set pretrain.label_drop=0":                                   "has not learned a null class",
@@ -78,6 +78,7 @@ func TestDryRun(t *testing.T) {
 
 func TestStudents(t *testing.T) {
 	t.Chdir(t.TempDir())
+	const tiny = tiny + " --set eval.times=0"
 	const run = "run --recipe demo" + tiny
 	succeed(t, run+" --out plain")
 

@@ -9,7 +9,7 @@ import (
 	"github.com/remeanflow/remeanflow/train/recipe"
 )
 
-const dataUsage = "`PATH` of the images: IDX files, or an EDM2 data set of pixels or latents"
+const dataUsage = "`PATH` of the images: a folder, zip or tar of pictures, IDX or CIFAR-10 files, .npy, .npz, or an EDM2 data set"
 
 func pretrainCommand() command {
 	return command{
@@ -21,6 +21,7 @@ func pretrainCommand() command {
 			options.alias("data", "data", dataUsage)
 			out := flags.String("out", "", "the run folder `DIR`; work found there is resumed")
 			options.alias("arch", "network.arch", "`NAME`: "+recipe.Architectures+" (default mlp)")
+			options.pictures()
 			options.alias("from", "network.from", "fine-tune this `MODEL` instead")
 			options.alias("steps", "pretrain.steps", "train for `N` steps in all (default 20000)")
 			options.alias("batch", "pretrain.batch", "`N` images a step (default 128)")

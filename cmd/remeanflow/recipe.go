@@ -28,6 +28,14 @@ func (f *recipeFlags) alias(flag, key, usage string) {
 	f.flags.String(flag, "", usage)
 }
 
+// pictures declares the flags that say what pretraining makes of pictures.
+func (f *recipeFlags) pictures() {
+	f.alias("size", "size", "crop pictures to `PIXELS` square (default their own size if they share one up to 128, otherwise 32)")
+	f.keys["flip"] = "flip"
+	f.flags.Bool("flip", false, "mirror half of the pictures")
+	f.alias("vae", "vae", encoderUsage)
+}
+
 // common declares the flags that every training command ends with.
 func (f *recipeFlags) common() {
 	if f.name == "" {

@@ -22,7 +22,7 @@ func runCommand() command {
 			options.alias("teacher", "teacher", "use this `MODEL` instead of pretraining one")
 			options.alias("data", "data", dataUsage)
 			options.alias("guide", "couple.guide", guideUsage)
-			options.alias("vae", "vae", encoderUsage)
+			options.pictures()
 			dry := flags.Bool("dry-run", false, "print the time, memory, disk and cost, from a short measurement, and write nothing")
 			options.common()
 

@@ -28,7 +28,7 @@ func sampleCommand() command {
 				if err := cmp.Or(required(flags, "model", "out"), positive(flags, "count")); err != nil {
 					return err
 				}
-				if err := subject.open(app); err != nil {
+				if err := subject.open(ctx, app); err != nil {
 					return err
 				}
 				defer subject.close()

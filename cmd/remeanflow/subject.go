@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 
 	"github.com/spf13/pflag"
 
@@ -12,6 +13,7 @@ import (
 )
 
 const (
+	modelUsage     = "a `MODEL` file, a run folder, an EDM2 .pkl, a SiT .pt, or the name of a published one"
 	guidanceUsage  = "guidance strength `W`; 1 is none"
 	guideUsage     = "guide away from this weaker `MODEL`, not from the null class"
 	intervalUsage  = "guide only where t is in `LOW,HIGH`; noise is at t = 1"
@@ -34,30 +36,30 @@ type subject struct {
 func declareSubject(flags *pflag.FlagSet) *subject {
 	s := &subject{flags: flags}
 	o := &s.options
-	flags.StringVar(&s.path, "model", "", "a `MODEL` file, a run folder, an EDM2 .pkl or a SiT .pt")
+	flags.StringVar(&s.path, "model", "", modelUsage)
 	flags.StringVar((*string)(&o.Solver), "solver", "", "`NAME`: meanflow (a student's default), heun (a teacher's), auto, euler, adams or exponential")
 	flags.IntVar(&o.Steps, "steps", 0, "`N` solver steps (default 1 for a student, otherwise 32); for auto, the Heun steps to match")
 	flags.Float64Var(&o.Tolerance, "tolerance", 0, toleranceUsage)
 	flags.Float64Var(&o.Guidance, "guidance", 1, guidanceUsage)
 	flags.StringVar(&s.guidePath, "guide", "", guideUsage)
 	flags.TextVar(&o.GuidanceInterval, "guidance-interval", sample.Interval{}, intervalUsage)
-	flags.StringVar(&s.vaePath, "vae", "", "the diffusers folder `DIR` of the VAE that decodes a latent model")
+	flags.StringVar(&s.vaePath, "vae", "", "the diffusers folder `DIR` of the VAE that decodes a latent model, or sd-vae-ft-mse")
 	s.loader = loader(flags)
 	flags.IntVar(&o.Batch, "batch", 0, batchUsage)
 	return s
 }
 
 // open checks the flags and opens their files. Close the subject if it succeeds.
-func (s *subject) open(app *app) error {
+func (s *subject) open(ctx context.Context, app *app) error {
 	err := cmp.Or(positive(s.flags, "steps", "tolerance", "guidance", "batch"), s.options.Check())
 	if err == nil {
-		s.model, err = s.loader(app).Open(s.path)
+		s.model, err = s.loader(app).Open(ctx, s.path)
 	}
 	if err == nil && s.guidePath != "" {
-		s.options.Guide, err = s.loader(app).Teacher(s.guidePath)
+		s.options.Guide, err = s.loader(app).Teacher(ctx, s.guidePath)
 	}
 	if err == nil && s.vaePath != "" {
-		s.vae, err = load.VAE(s.vaePath)
+		s.vae, err = s.loader(app).VAE(ctx, s.vaePath)
 	}
 	if err != nil {
 		s.close()

@@ -28,7 +28,7 @@ func Cases() []Case {
 			cases = append(cases, Case{Name: op.name + ", streamed", plain: true, run: op.run})
 		}
 	}
-	return append(cases, Case{Name: "random numbers", run: checkRandom}, Case{Name: "dropout", run: checkDropout}, Case{Name: "adam", run: checkAdam})
+	return append(cases, Case{Name: "pooling", run: checkPooling}, Case{Name: "random numbers", run: checkRandom}, Case{Name: "dropout", run: checkDropout}, Case{Name: "adam", run: checkAdam})
 }
 
 // Run runs the check with the engine's schedule. It returns the largest error

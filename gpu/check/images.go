@@ -1,7 +1,12 @@
 package check
 
 import (
+	"context"
 	"image"
+	"math/rand/v2"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/stat"
 
 	"github.com/remeanflow/remeanflow/gpu"
 )
@@ -51,4 +56,25 @@ func (x tensor) conv(w tensor, window gpu.Window) tensor {
 		}
 		return sum
 	})
+}
+
+// checkPooling stands apart, since pooling has no derivatives.
+func checkPooling(ctx context.Context, a *gpu.Arena, t *tally) error {
+	x := normal(rand.New(rand.NewPCG(1, 2)), gpu.Shape{2, 6, 7, 5})
+	given := Given(a, a.Engine().NewGraph(), x.float32s(), x.shape...)
+	got, err := Evaluate(ctx, a, given.MaxPool(2), given.MeanPool(1))
+	if err != nil {
+		return err
+	}
+	window := func(i []int, top, left int) (values []float64) {
+		for y := max(top, 0); y < min(top+3, x.shape[1]); y++ {
+			for col := max(left, 0); col < min(left+3, x.shape[2]); col++ {
+				values = append(values, x.at(i[0], y, col, i[3]))
+			}
+		}
+		return values
+	}
+	t.compare("the largest", got[0], tabulate(gpu.Shape{2, 2, 3, 5}, func(i []int) float64 { return floats.Max(window(i, 2*i[1], 2*i[2])) }).data, 0)
+	t.compare("the mean", got[1], tabulate(x.shape, func(i []int) float64 { return stat.Mean(window(i, i[1]-1, i[2]-1), nil) }).data, tolerance(9))
+	return nil
 }

@@ -2,9 +2,11 @@ package npy
 
 import (
 	"archive/zip"
+	"errors"
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/remeanflow/remeanflow/internal/disk"
@@ -73,6 +75,27 @@ func (a *Archive) Array(name string) (*Array, error) {
 		}
 	}
 	return nil, fmt.Errorf("%s has no array %s, only %.200q", a.path, name, strings.Join(a.Names, ", "))
+}
+
+// Float64s reads a whole array, in the order in which it is stored.
+func (a *Archive) Float64s(name string) ([]float64, error) {
+	const most = 1 << 30
+	array, err := a.Array(name)
+	if err != nil {
+		return nil, err
+	}
+	raw, err := io.ReadAll(io.LimitReader(array.data, most))
+	if err == nil && len(raw) == most {
+		err = errors.New("it is over 1 GiB")
+	}
+	if err != nil {
+		return nil, disk.Describe(fmt.Sprintf("read %s in", name), a.path, err)
+	}
+	var values []float64
+	for element := range slices.Chunk(raw, array.size) {
+		values = append(values, array.decode(element))
+	}
+	return values, nil
 }
 
 // An entry reads a zip file's entry at any offset, by starting again to go back.

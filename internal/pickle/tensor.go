@@ -3,6 +3,8 @@ package pickle
 import (
 	"fmt"
 	"math"
+
+	"github.com/remeanflow/remeanflow/internal/tensorfile"
 )
 
 // A Tensor is an array whose elements are still in the file.
@@ -32,6 +34,20 @@ func (t *Tensor) Floats() ([]float32, error) {
 			}
 			position, index[axis] = position-v.shape[axis]*v.strides[axis], 0
 		}
+	}
+	return out, nil
+}
+
+// Float64s is like [Tensor.Floats] for a dense matrix of float64, in the order in which
+// it is stored.
+func (t *Tensor) Float64s() ([]float64, error) {
+	v := t.view
+	if v.storage.dtype != tensorfile.F64 || v.span != v.count || v.count > maxElements/2 {
+		return nil, fmt.Errorf("a tensor of shape %v is not dense float64, or is too large", v.shape)
+	}
+	out := make([]float64, v.count)
+	if n, err := v.storage.data.ReadAt(tensorfile.Bytes(out), int64(8*v.offset)); n < 8*len(out) {
+		return nil, truncated(err)
 	}
 	return out, nil
 }

@@ -1,4 +1,4 @@
-// Package picture lays images out on a sheet, with captions.
+// Package picture reads pictures, crops them, and lays them out on a sheet.
 package picture
 
 import (
@@ -30,6 +30,27 @@ func NewSheet(size image.Point) Sheet {
 	s := Sheet{image.NewRGBA(image.Rectangle{Max: size})}
 	draw.Draw(s, s.Rect, image.White, image.Point{}, draw.Src)
 	return s
+}
+
+// A Grid is a sheet with cells of one size, in rows.
+type Grid struct {
+	Sheet
+	cell    image.Point
+	columns int
+}
+
+const gap = 2
+
+// NewGrid makes a grid for so many images.
+func NewGrid(size image.Point, count, columns int) Grid {
+	g := Grid{cell: size.Add(image.Pt(gap, gap)), columns: min(columns, count)}
+	g.Sheet = NewSheet(image.Pt(gap+g.columns*g.cell.X, gap+(count+columns-1)/columns*g.cell.Y))
+	return g
+}
+
+// Cell is the top left corner of image i.
+func (g Grid) Cell(i int) image.Point {
+	return image.Pt(gap+i%g.columns*g.cell.X, gap+i/g.columns*g.cell.Y)
 }
 
 // Put draws an image with its top left corner at a point, enlarged zoom times.

@@ -188,3 +188,12 @@ func Bytes[T float32 | float64 | float16.Float16 | int64](data []T) []byte {
 	var zero T
 	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(data))), len(data)*int(unsafe.Sizeof(zero)))
 }
+
+// AppendHalves appends values as float16.
+func AppendHalves(to []byte, values []float32) []byte {
+	halves := make([]float16.Float16, len(values))
+	for i, v := range values {
+		halves[i] = float16.Fromfloat32(v)
+	}
+	return append(to, Bytes(halves)...)
+}

@@ -73,7 +73,7 @@ func TestOtherShapesAreWorkedOut(t *testing.T) {
 		m, err := model.New(tc.network, model.Description{Geometry: g, Classes: model.Numbered(7), Encoding: model.Pixels(), Path: tc.path}, 0)
 		require.NoError(t, err)
 		notes := 0
-		got, err := load.Options{Note: func(string) { notes++ }}.Open(bare(t, m, func(tensors) {}))
+		got, err := load.Options{Note: func(string) { notes++ }}.Open(t.Context(), bare(t, m, func(tensors) {}))
 		require.NoError(t, err)
 		assert.Equal(t, tc.network, got.Network)
 		assert.Equal(t, g, got.Geometry)
@@ -92,7 +92,7 @@ func TestHalfPrecisionFiles(t *testing.T) {
 		tensorfile.F16:  {func(x float32) uint16 { return float16.Fromfloat32(x).Bits() }, 0x1p-11},
 		tensorfile.BF16: {func(x float32) uint16 { return uint16(math.Float32bits(x) >> 16) }, 0x1p-7},
 	} {
-		got, err := load.Options{Heads: 2}.Open(bare(t, m, func(ts tensors) {
+		got, err := load.Options{Heads: 2}.Open(t.Context(), bare(t, m, func(ts tensors) {
 			for name, tensor := range ts {
 				values, err := m.Weight(name)
 				require.NoError(t, err)
@@ -115,7 +115,7 @@ func TestHalfPrecisionFiles(t *testing.T) {
 func TestImportIsStrict(t *testing.T) {
 	_, err := load.Open(fixture.Path("sit-tiny.pt"))
 	assert.ErrorContains(t, err, "give --heads")
-	_, err = load.Options{Heads: 5}.Open(fixture.Path("sit-tiny.pt"))
+	_, err = load.Options{Heads: 5}.Open(t.Context(), fixture.Path("sit-tiny.pt"))
 	assert.ErrorContains(t, err, "does not divide into 5 heads")
 	_, err = load.Open(fixture.Path("formats/tensors-zip.pt"))
 	assert.ErrorIs(t, err, load.ErrForeign)
@@ -123,7 +123,7 @@ func TestImportIsStrict(t *testing.T) {
 	for _, file := range []string{"edm2-tiny-latent.pkl", "sit-tiny.pt"} {
 		m := fixture.Model(t, file)
 		refusal := func(change func(tensors)) error {
-			_, err := load.Options{Heads: 2}.Open(bare(t, m, change))
+			_, err := load.Options{Heads: 2}.Open(t.Context(), bare(t, m, change))
 			return err
 		}
 		for _, p := range m.Params() {

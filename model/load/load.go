@@ -4,15 +4,18 @@
 package load
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 
 	"github.com/remeanflow/remeanflow/internal/disk"
+	"github.com/remeanflow/remeanflow/internal/published"
 	"github.com/remeanflow/remeanflow/internal/settings"
 	"github.com/remeanflow/remeanflow/model"
 	"github.com/remeanflow/remeanflow/model/edm2"
+	"github.com/remeanflow/remeanflow/model/inception"
 	"github.com/remeanflow/remeanflow/model/mlp"
 	"github.com/remeanflow/remeanflow/model/sit"
 	"github.com/remeanflow/remeanflow/model/vae"
@@ -34,22 +37,44 @@ type Options struct {
 	// Heads is the number of attention heads in a SiT checkpoint. The default is
 	// that of the published size, or else heads 64 wide.
 	Heads int
-	// Note, if set, is told of anything that was assumed.
+	// Note, if set, is told of anything that was assumed, and of downloads' licences.
 	Note func(string)
+	// Progress, if set, follows a download in megabytes. A total of 0 is unknown.
+	Progress func(done, total int)
 }
 
-// Open is [Options.Open] with the defaults.
-func Open(path string) (*model.Model, error) { return Options{}.Open(path) }
+// Path returns a path as it is. A published name, such as sd-vae-ft-mse, it downloads into
+// the cache if need be. The methods that open things take either.
+func (o Options) Path(ctx context.Context, name string) (string, error) {
+	fetcher := published.Fetcher{Note: o.Note}
+	if o.Progress != nil {
+		fetcher.Progress = func(done, total int64) { o.Progress(int(done/1e6), int(total/1e6)) }
+	}
+	return fetcher.Path(ctx, name)
+}
+
+// Open is [Options.Open] with the defaults, for a file that is at hand.
+func Open(path string) (*model.Model, error) {
+	return Options{}.open(path, StudentFile, UnguidedFile, TeacherFile)
+}
 
 // Open opens a model file or a checkpoint. Of a run folder it opens the student,
 // or the latest stage that is finished. Close the model after use.
-func (o Options) Open(path string) (*model.Model, error) {
+func (o Options) Open(ctx context.Context, path string) (*model.Model, error) {
+	path, err := o.Path(ctx, path)
+	if err != nil {
+		return nil, err
+	}
 	return o.open(path, StudentFile, UnguidedFile, TeacherFile)
 }
 
 // Teacher is like [Options.Open], but of a run folder it opens the teacher, and it
 // refuses a student.
-func (o Options) Teacher(path string) (*model.Model, error) {
+func (o Options) Teacher(ctx context.Context, path string) (*model.Model, error) {
+	path, err := o.Path(ctx, path)
+	if err != nil {
+		return nil, err
+	}
 	m, err := o.open(path, TeacherFile)
 	if err == nil && m.Student {
 		m.Close()
@@ -105,6 +130,33 @@ func inFolder(path string, names ...string) (string, error) {
 		}
 	}
 	return "", fmt.Errorf("%s is a folder with no %s in it", path, names[len(names)-1])
+}
+
+// Inception opens FID's weights. Close them after use.
+func (o Options) Inception(ctx context.Context, path string) (*inception.Network, error) {
+	path, err := o.Path(ctx, path)
+	if err != nil {
+		return nil, err
+	}
+	t, _, err := openTensors(path)
+	if err != nil {
+		return nil, err
+	}
+	n, err := inception.Import(t)
+	if err != nil {
+		t.Close()
+		return nil, fmt.Errorf("read %s as FID's Inception: %w", path, err)
+	}
+	return n, nil
+}
+
+// VAE is like the function [VAE], and takes a published name too.
+func (o Options) VAE(ctx context.Context, path string) (*vae.VAE, error) {
+	path, err := o.Path(ctx, path)
+	if err != nil {
+		return nil, err
+	}
+	return VAE(path)
 }
 
 // VAE opens a diffusers folder, or the weights file in one. Close it after use.

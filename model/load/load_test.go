@@ -39,7 +39,8 @@ func TestRoundTrip(t *testing.T) {
 	require.NoError(t, m.Save(filepath.Join(dir, load.TeacherFile)))
 	require.NoError(t, student.Save(filepath.Join(dir, load.StudentFile)))
 
-	for want, open := range map[*model.Model]func(string) (*model.Model, error){m: load.Options{}.Teacher, student: load.Open} {
+	teacher := func(path string) (*model.Model, error) { return load.Options{}.Teacher(t.Context(), path) }
+	for want, open := range map[*model.Model]func(string) (*model.Model, error){m: teacher, student: load.Open} {
 		got, err := open(dir)
 		require.NoError(t, err)
 		assert.Equal(t, want.Description, got.Description)

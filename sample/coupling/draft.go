@@ -3,9 +3,8 @@ package coupling
 import (
 	"encoding/binary"
 	"math"
-	"slices"
 
-	"github.com/x448/float16"
+	"github.com/remeanflow/remeanflow/internal/tensorfile"
 )
 
 // A batch is some pairs: images and noise [N,H,W,C], and labels.
@@ -44,16 +43,8 @@ func (d *draft) add(kind Kind, b batch) {
 		c[lengthsName] = le.AppendUint32(c[lengthsName], math.Float32bits(float32(sum/float64(size))))
 		c[labelsName] = le.AppendUint64(c[labelsName], uint64(label))
 	}
-	if c[imagesName] = appendHalves(c[imagesName], b.x); kind != Synthetic {
-		c[noiseName] = appendHalves(c[noiseName], b.z)
+	if c[imagesName] = tensorfile.AppendHalves(c[imagesName], b.x); kind != Synthetic {
+		c[noiseName] = tensorfile.AppendHalves(c[noiseName], b.z)
 	}
 	d.len += len(b.labels)
-}
-
-func appendHalves(to []byte, values []float32) []byte {
-	to = slices.Grow(to, 2*len(values))
-	for _, v := range values {
-		to = binary.LittleEndian.AppendUint16(to, float16.Fromfloat32(v).Bits())
-	}
-	return to
 }

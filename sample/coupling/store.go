@@ -104,6 +104,17 @@ func (s *Store) DropLongest(share float64) error {
 	})
 }
 
+// Lengths returns the mean of (z − x)² of about so many pairs, evenly spaced.
+func (s *Store) Lengths(count int) (some []float32, err error) {
+	i, every := 0, max(s.Manifest.Len()/count, 1)
+	err = s.eachLength(func(length float32) {
+		if i++; i%every == 0 {
+			some = append(some, length)
+		}
+	})
+	return some, err
+}
+
 func (s *Store) eachLength(visit func(float32)) error {
 	buffer := make([]float32, min(s.Manifest.ShardSize, s.Manifest.Len()))
 	for _, sh := range s.Manifest.shards(s.dir) {

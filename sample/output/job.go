@@ -38,7 +38,7 @@ type Job struct {
 	options sample.Options
 	seed    uint64
 	target  Target
-	vae     *vae.VAE // nil unless it is needed
+	vae     *vae.VAE
 	noise   *npy.Array
 	files   []*npy.File
 }
@@ -62,14 +62,15 @@ func (j *Job) prepare(r Request) (err error) {
 	if r.Class != "" && r.LabelsFile != "" {
 		return settings.Errorf("give a class or a file of labels, not both")
 	}
-	if latent := j.model.Encoding.Latent(); latent && r.VAE == nil && !j.target.Raw() {
-		return settings.Errorf("this model makes latents, so pictures need --vae DIR: put config.json and " +
-			"diffusion_pytorch_model.safetensors from https://huggingface.co/stabilityai/sd-vae-ft-mse in a folder")
-	} else if r.VAE != nil && (!latent || !j.target.Raw()) {
-		if j.target.Picture, err = r.VAE.Pictures(j.model.Description); err != nil {
+	if r.VAE != nil {
+		if _, err := r.VAE.Pictures(j.model.Description); err != nil {
 			return err
 		}
-		j.vae = r.VAE
+	}
+	if j.vae = r.VAE; !j.target.Raw() {
+		if j.target.Picture, err = vae.PicturesOf(j.model.Description, j.vae); err != nil {
+			return err
+		}
 	}
 	g := j.model.Geometry
 	if j.noise, err = j.open(r.NoiseFile, &r.Count, g.Channels, g.Height, g.Width); err != nil {
@@ -150,14 +151,13 @@ type Result struct {
 
 // Run makes and writes the images. It calls progress with the number made so far.
 func (j *Job) Run(ctx context.Context, e *gpu.Engine, progress func(done int)) (Result, error) {
-	j.target.Pixels = func(x []float32) ([]byte, error) { return model.ToPixels(x), nil }
-	if j.vae != nil {
-		decoder, err := j.vae.NewDecoder(ctx, e, j.model.Description) // first, in case it cannot fit
+	if !j.target.Raw() {
+		r, err := vae.NewRenderer(ctx, e, j.model.Description, j.vae) // first, in case it cannot fit
 		if err != nil {
 			return Result{}, err
 		}
-		defer decoder.Close()
-		j.target.Pixels = func(x []float32) ([]byte, error) { return decoder.Decode(ctx, x) }
+		defer r.Close()
+		j.target.Pixels = func(x []float32) ([]byte, error) { return r.Render(ctx, x) }
 	}
 	s, err := sample.New(ctx, e, j.model, j.options)
 	if err != nil {

@@ -7,7 +7,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"image"
 	"image/png"
 	"io"
 	"iter"
@@ -64,9 +63,6 @@ func (t Target) Raw() bool { return t.ending() == ".npy" }
 
 // Check refuses a target that cannot work, before any image is made for it.
 func (t Target) Check() error {
-	if c := t.Picture.Channels; !t.Raw() && c != 1 && c != 3 {
-		return settings.Errorf("images of %d channels are neither grey nor RGB; write a .npy file", c)
-	}
 	switch ending := t.ending(); ending {
 	case ".png", ".npz", ".npy":
 		if info, err := os.Stat(t.Path); err == nil && info.IsDir() {
@@ -143,17 +139,13 @@ func (t Target) eachPicture(batches Batches, visit func(i int, pixels []byte) er
 }
 
 func (t Target) grid(w io.Writer, batches Batches) error {
-	const gap = 2
 	count, columns := len(t.Labels), t.Columns
 	if columns == 0 {
 		columns = int(math.Ceil(math.Sqrt(float64(count))))
 	}
-	cell := func(column, row int) image.Point {
-		return image.Pt(gap+column*(t.Picture.Width+gap), gap+row*(t.Picture.Height+gap))
-	}
-	sheet := picture.NewSheet(cell(min(columns, count), (count+columns-1)/columns))
+	sheet := picture.NewGrid(t.Picture.Size(), count, columns)
 	err := t.eachPicture(batches, func(i int, pixels []byte) error {
-		sheet.Put(cell(i%columns, i/columns), t.Picture.Image(pixels), 1)
+		sheet.Put(sheet.Cell(i), t.Picture.Image(pixels), 1)
 		return nil
 	})
 	if err != nil {

@@ -8,24 +8,12 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
-	"gonum.org/v1/gonum/stat"
 )
 
 // A Gaussian is the mean and covariance of some features.
 type Gaussian struct {
 	Mean       []float64
 	Covariance *mat.SymDense
-}
-
-// Fit returns the statistics of features [N,D], with the divisor N − 1.
-func Fit(features mat.Matrix) Gaussian {
-	_, d := features.Dims()
-	g := Gaussian{make([]float64, d), mat.NewSymDense(d, nil)}
-	for j := range g.Mean {
-		g.Mean[j] = stat.Mean(mat.Col(nil, j, features), nil)
-	}
-	stat.CovarianceMatrix(g.Covariance, features, nil)
-	return g
 }
 
 var errEigen = errors.New("the eigenvalues of a covariance did not converge")

@@ -1,8 +1,6 @@
 package score
 
 import (
-	"fmt"
-
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 )
@@ -16,13 +14,8 @@ type Components struct {
 	Variances []float64 // [K], along each axis
 }
 
-// FitComponents finds the first k components of images, each of size bytes.
-func FitComponents(pixels []byte, size, k int) (Components, error) {
-	x, err := matrix(pixels, size)
-	if err != nil {
-		return Components{}, err
-	}
-	g := Fit(x)
+// Components finds the first k.
+func (g Gaussian) Components(k int) (Components, error) {
 	var eigen mat.EigenSym
 	if !eigen.Factorize(g.Covariance, true) {
 		return Components{}, errEigen
@@ -30,39 +23,43 @@ func FitComponents(pixels []byte, size, k int) (Components, error) {
 	var vectors mat.Dense
 	eigen.VectorsTo(&vectors)
 	c, values := Components{Mean: g.Mean}, eigen.Values(nil) // ascending
-	for i := size - 1; i >= max(size-k, 0); i-- {
+	for i := len(values) - 1; i >= max(len(values)-k, 0); i-- {
 		c.Axes = append(c.Axes, mat.Col(nil, i, &vectors)...)
 		c.Variances = append(c.Variances, values[i])
 	}
 	return c, nil
 }
 
+// Project maps images [N,D] to their places [N,K] along the axes.
+func (c Components) Project(images []float32) (places []float32) {
+	x := matrix(images, len(c.Mean))
+	for i := range len(images) / len(c.Mean) {
+		floats.Sub(x.RawRowView(i), c.Mean)
+	}
+	var product mat.Dense
+	product.Mul(x, mat.NewDense(len(c.Variances), len(c.Mean), c.Axes).T())
+	for _, v := range product.RawMatrix().Data {
+		places = append(places, float32(v))
+	}
+	return places
+}
+
+// Gaussian is that of the real images' places.
+func (c Components) Gaussian() Gaussian {
+	k := len(c.Variances)
+	g := Gaussian{make([]float64, k), mat.NewSymDense(k, nil)}
+	g.Covariance.CopySym(mat.NewDiagDense(k, c.Variances))
+	return g
+}
+
 // Distance is the Fréchet distance from the real images to others, on the
 // components. It is biased upwards for few images, so compare equal counts.
-func (c Components) Distance(pixels []byte) (float64, error) {
-	size, k := len(c.Mean), len(c.Variances)
-	x, err := matrix(pixels, size)
+func (c Components) Distance(images []float32) (float64, error) {
+	var m Moments
+	m.Add(c.Project(images), len(c.Variances))
+	g, err := m.Gaussian()
 	if err != nil {
 		return 0, err
 	}
-	for i := range len(pixels) / size {
-		floats.Sub(x.RawRowView(i), c.Mean)
-	}
-	var features mat.Dense
-	features.Mul(x, mat.NewDense(k, size, c.Axes).T())
-
-	reference := Gaussian{make([]float64, k), mat.NewSymDense(k, nil)}
-	reference.Covariance.CopySym(mat.NewDiagDense(k, c.Variances))
-	return Frechet(reference, Fit(&features))
-}
-
-func matrix(pixels []byte, size int) (*mat.Dense, error) {
-	if len(pixels) < 2*size || len(pixels)%size != 0 {
-		return nil, fmt.Errorf("%d bytes are not two or more images of %d", len(pixels), size)
-	}
-	data := make([]float64, len(pixels))
-	for i, p := range pixels {
-		data[i] = float64(p)/127.5 - 1
-	}
-	return mat.NewDense(len(pixels)/size, size, data), nil
+	return Frechet(c.Gaussian(), g)
 }

@@ -29,7 +29,7 @@ func TestFrechetAgainstTheClosedForm(t *testing.T) {
 }
 
 func TestRealImagesAreNearTheTestSet(t *testing.T) {
-	images, err := data.Open(data.Builtin)
+	images, err := data.Open(t.Context(), data.Builtin)
 	require.NoError(t, err)
 	components, err := fashion.Components()
 	require.NoError(t, err)
@@ -38,14 +38,18 @@ func TestRealImagesAreNearTheTestSet(t *testing.T) {
 		_, err := images.Example(i, 0, x[i*784:][:784])
 		require.NoError(t, err)
 	}
-	distance, err := components.Distance(model.ToPixels(x))
+	distance, err := components.Distance(x)
 	require.NoError(t, err)
 	assert.InDelta(t, 0.5, distance, 0.05)
 }
 
 func TestImagesAreAtZeroFromTheirOwnComponents(t *testing.T) {
-	pixels := []byte{0, 9, 200, 31, 80, 7, 255, 3, 90, 14, 15, 92, 65, 35, 89}
-	components, err := score.FitComponents(pixels, 3, 2)
+	pixels := model.Values([]byte{0, 9, 200, 31, 80, 7, 255, 3, 90, 14, 15, 92, 65, 35, 89})
+	var moments score.Moments
+	moments.Add(pixels, 3)
+	g, err := moments.Gaussian()
+	require.NoError(t, err)
+	components, err := g.Components(2)
 	require.NoError(t, err)
 	assert.Greater(t, components.Variances[0], components.Variances[1])
 	distance, err := components.Distance(pixels)

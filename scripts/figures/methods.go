@@ -15,7 +15,7 @@ import (
 	"gonum.org/v1/plot/plotter"
 
 	"github.com/remeanflow/remeanflow/internal/chart"
-	"github.com/remeanflow/remeanflow/sample/eval"
+	"github.com/remeanflow/remeanflow/train/eval"
 )
 
 // methods prints every score, seed by seed, and plots the means against the steps.
@@ -35,7 +35,7 @@ func methods(_ context.Context, dir string) (*plot.Plot, error) {
 			return nil, fmt.Errorf("%s: %w", file, err)
 		}
 		name := strings.TrimSuffix(filepath.Base(file), ".json")
-		distances[name], agreements[name] = append(distances[name], r.PixelDistance), append(agreements[name], r.Agreement)
+		distances[name], agreements[name] = append(distances[name], *r.PixelDistance), append(agreements[name], *r.Agreement)
 	}
 	for _, name := range slices.Sorted(maps.Keys(distances)) {
 		fmt.Printf("%-22s distance %.2f mean %.2f, agreement %.3f\n", name, distances[name], stat.Mean(distances[name], nil), agreements[name])

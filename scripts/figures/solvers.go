@@ -26,6 +26,11 @@ func solvers(ctx context.Context, teacher string) (*plot.Plot, error) {
 		return nil, err
 	}
 	defer e.Close()
+	chosen, err := sample.Choose(ctx, e, m, sample.Options{}, sample.Trial{})
+	if err != nil {
+		return nil, err
+	}
+	fmt.Println("auto chooses", chosen)
 	probe, err := newProbe(ctx, e, m)
 	if err != nil {
 		return nil, err
@@ -37,7 +42,7 @@ func solvers(ctx context.Context, teacher string) (*plot.Plot, error) {
 
 	p := chart.New(m.Network.Family()+" teacher", "evaluations", "error, in 8-bit levels")
 	for i, solver := range []sample.Solver{sample.Euler, sample.Heun, sample.Adams, sample.Exponential} {
-		steps := []int{8, 12, 15, 20, 22, 23, 24, 32}
+		steps := []int{8, 12, 16, 20, 21, 22, 24, 32}
 		switch {
 		case solver == sample.Exponential && !m.Path.InSigma():
 			continue
@@ -49,12 +54,12 @@ func solvers(ctx context.Context, teacher string) (*plot.Plot, error) {
 		var points plotter.XYs
 		for _, n := range steps {
 			choice := sample.Choice{Solver: solver, Steps: n}
-			misses, err := probe.Try(ctx, choice)
+			miss, err := probe.Try(ctx, choice)
 			if err != nil {
 				return nil, err
 			}
-			fmt.Printf("%-24v %3d evaluations %8.3f\n", choice, probe.Evaluations(choice), misses.Error())
-			points = append(points, plotter.XY{X: float64(probe.Evaluations(choice)), Y: misses.Error()})
+			fmt.Printf("%-24v %3d evaluations %8.3f\n", choice, probe.Evaluations(choice), miss)
+			points = append(points, plotter.XY{X: float64(probe.Evaluations(choice)), Y: miss})
 		}
 		if err := chart.Curve(p, i, string(solver), points); err != nil {
 			return nil, err
@@ -72,7 +77,7 @@ func newProbe(ctx context.Context, e *gpu.Engine, m *model.Model) (*sample.Probe
 		return nil, err
 	}
 	defer s.Close()
-	noise, err := s.Draw(ctx, sample.Noise{Seed: 1}, count)
+	noise, err := s.Draw(ctx, sample.Noise{Seed: 2}, count)
 	if err != nil {
 		return nil, err
 	}

@@ -184,8 +184,7 @@ func (b *Bench) decoding(ctx context.Context, e *gpu.Engine) (w workload, err er
 			decoder.Close()
 			return w, err
 		}
-		pictures[i] = make([]float32, len(pixels))
-		model.FromPixels(pictures[i], pixels)
+		pictures[i] = model.Values(pixels)
 		w = workload{batch: 1, plans: decoder.Plans(), time: repeating(e, decoder.Plans()[0].Run), close: decoder.Close}
 	}
 	for _, k := range w.plans[0].Kernels() {

@@ -27,7 +27,7 @@ func TestEDM2PixelsZippedOrUnpacked(t *testing.T) {
 	require.NoError(t, err)
 	defer archive.Close()
 	outer := t.TempDir()
-	unpacked := filepath.Join(outer, "set")
+	unpacked := filepath.Join(outer)
 	require.NoError(t, os.CopyFS(unpacked, archive))
 
 	var again bytes.Buffer
@@ -42,7 +42,7 @@ func TestEDM2PixelsZippedOrUnpacked(t *testing.T) {
 	require.NoError(t, err)
 
 	for _, path := range []string{zipped, unpacked, rezipped} {
-		s, err := Open(path)
+		s, err := Open(t.Context(), path)
 		require.NoError(t, err)
 		assert.Equal(t, []int32{0, 0, 1, 1, 2, 2}, s.labels)
 		assert.Len(t, s.Classes, 3)
@@ -64,8 +64,19 @@ func latentFile(side int) *fstest.MapFile {
 	return &fstest.MapFile{Data: file.Bytes()}
 }
 
+func openFS(t *testing.T, files fs.FS) (*Set, error) {
+	t.Helper()
+	dir := filepath.Join(t.TempDir(), "set")
+	require.NoError(t, os.CopyFS(dir, files))
+	s, err := Open(t.Context(), dir)
+	if err == nil {
+		t.Cleanup(s.Close)
+	}
+	return s, err
+}
+
 func TestLatentsAreDrawnAroundTheirMeans(t *testing.T) {
-	s, err := readEDM2(fstest.MapFS{"00000/a.npy": latentFile(64), "00000/._a.npy": {}, edm2Labels: {Data: []byte(`{"labels": null}`)}}, "set")
+	s, err := openFS(t, fstest.MapFS{"00000/a.npy": latentFile(64), "00000/._a.npy": {}, edm2Labels: {Data: []byte(`{"labels": null}`)}})
 	require.NoError(t, err)
 	assert.Empty(t, s.Classes)
 	require.Equal(t, 1, s.Len())
@@ -94,14 +105,14 @@ func TestBadEDM2Sets(t *testing.T) {
 		return fstest.MapFS{"a.npy": latentFile(2), edm2Labels: {Data: []byte(text)}}
 	}
 	for want, files := range map[string]fstest.MapFS{
-		"holds no .png":            {"notes.txt": {}},
-		`no label for "a.npy"`:     labelled(`{"labels": []}`),
-		"not a name and a class":   labelled(`{"labels": [["a.npy", -1]]}`),
-		"dataset.json: unexpected": labelled(`{"labels": [`),
-		`read "a.png" in set`:      {"a.png": {Data: []byte("text")}},
-		"the first image is 4×2×2": {"a.npy": latentFile(2), "b.npy": latentFile(3)},
+		"holds no pictures":               {"notes.txt": {}},
+		`no label for "a.npy"`:            labelled(`{"labels": []}`),
+		"not a name and a class":          labelled(`{"labels": [["a.npy", -1]]}`),
+		"dataset.json: unexpected":        labelled(`{"labels": [`),
+		`"a.png" (image: unknown format)`: {"a.png": {Data: []byte("text")}},
+		"the first image is 4×2×2":        {"a.npy": latentFile(2), "b.npy": latentFile(3)},
 	} {
-		s, err := readEDM2(files, "set")
+		s, err := openFS(t, files)
 		if err == nil {
 			_, err = s.Example(1, 0, make([]float32, s.Geometry().Len()))
 		}

@@ -16,7 +16,7 @@ import (
 	"github.com/remeanflow/remeanflow/train/data/fashion"
 )
 
-func readIDX(files fs.FS, dir, name string) (*Set, error) {
+func openIDX(files fs.FS, dir, name string) (*source, error) {
 	read := func(name string) (idx.Array, error) {
 		f, err := files.Open(name)
 		if errors.Is(err, fs.ErrNotExist) { // only one of the two may have been unpacked
@@ -64,16 +64,23 @@ func readIDX(files fs.FS, dir, name string) (*Set, error) {
 		Classes: model.Numbered(int(slices.Max(labels.Data)) + 1), Encoding: model.Pixels(),
 		geometry: model.Geometry{Height: shape[1], Width: shape[2], Channels: shape[3]},
 		digest:   hex.EncodeToString(hash.Sum(nil)[:8]),
-		read: func(i int, _ uint64, x []float32) error {
-			model.FromPixels(x, images.Data[i*len(x):][:len(x)])
-			return nil
-		},
 	}
+	pixels := func(i int) []byte { return images.Data[i*s.geometry.Len():][:s.geometry.Len()] }
+	s.read = func(i int, _ bool) ([]float32, error) { return model.Values(pixels(i)), nil }
 	for _, label := range labels.Data {
 		s.labels = append(s.labels, int32(label))
 	}
 	if fashion.Begins(images.Data) { // IDX files hold no names
 		s.Classes = fashion.Classes()
 	}
-	return s, nil
+	return &source{
+		where: filepath.Join(dir, name), stamp: s.digest, total: s.Len(), ready: s, classes: s.Classes, close: func() {},
+		walk: func(yield func(entry, error) bool) {
+			for i := range s.Len() {
+				if !yield(raw(rowName(i), s.Label(i), s.geometry, pixels(i)), nil) {
+					return
+				}
+			}
+		},
+	}, nil
 }

@@ -1,6 +1,7 @@
 package data
 
 import (
+	"image"
 	"slices"
 	"testing"
 
@@ -13,53 +14,80 @@ import (
 	"github.com/remeanflow/remeanflow/model/load"
 )
 
-func openPictures(t *testing.T) *Set {
+func open(t *testing.T, o Options, path string) *Set {
 	t.Helper()
-	s, err := Open(fixture.Path("formats/edm2-dataset.zip"))
+	s, err := o.Open(t.Context(), path)
 	require.NoError(t, err)
 	t.Cleanup(s.Close)
 	return s
 }
 
-func viewed(t *testing.T, v *View, mirrored bool) []float32 {
+func values(t *testing.T, s *Set, i int, mirrored bool) []float32 {
 	t.Helper()
-	x := make([]float32, v.Geometry().Len())
-	require.NoError(t, v.Image(1, mirrored, x))
+	x := make([]float32, s.Geometry().Len())
+	require.NoError(t, s.Image(i, mirrored, x))
 	return x
 }
 
-func TestAViewMirrorsAndDropsLabels(t *testing.T) {
-	s := openPictures(t)
-	v, err := s.For(t.Context(), nil, model.Description{Geometry: s.Geometry(), Encoding: model.Pixels()}, nil)
-	require.NoError(t, err)
-	plain, mirrored, width := viewed(t, v, false), viewed(t, v, true), s.Geometry().Width
-	assert.NotEqual(t, plain, mirrored)
+func TestMirrorsAndFlips(t *testing.T) {
+	s := open(t, Options{Flip: true}, fixture.Path("formats/edm2-dataset.zip"))
+	plain, mirrored, width := values(t, s, 1, false), values(t, s, 1, true), s.Geometry().Width
 	for i, pixel := range slices.Collect(slices.Chunk(plain, 3)) {
 		require.Equal(t, pixel, mirrored[3*(i/width*width+width-1-i%width):][:3])
 	}
-	for i := range v.Len() {
-		assert.Zero(t, v.Label(i))
+	flipped, x := 0, make([]float32, len(plain))
+	for visit := range uint64(400) {
+		_, err := s.Example(1, visit, x)
+		require.NoError(t, err)
+		if !slices.Equal(x, plain) {
+			flipped++
+		}
 	}
+	assert.InDelta(t, 200, flipped, 40)
+}
+
+func TestASetTakesAModelsClasses(t *testing.T) {
+	s := open(t, Options{}, fixture.Path("formats/edm2-dataset.zip"))
+	s.Classes = []string{"cat", "dog", "eel"}
+	labels := func(classes ...string) ([]int32, error) {
+		v, err := s.For(model.Description{Geometry: s.Geometry(), Encoding: model.Pixels(), Classes: classes})
+		if err != nil {
+			return nil, err
+		}
+		return v.labels, nil
+	}
+	for _, tc := range []struct {
+		classes []string
+		want    []int32
+	}{
+		{nil, []int32{0, 0, 0, 0, 0, 0}},
+		{model.Numbered(5), []int32{0, 0, 1, 1, 2, 2}},
+		{[]string{"ant", "Eel", "dog", "cat"}, []int32{3, 3, 2, 2, 1, 1}},
+	} {
+		got, err := labels(tc.classes...)
+		require.NoError(t, err)
+		assert.Equal(t, tc.want, got)
+	}
+	_, err := labels("cat", "dog", "fox")
+	assert.ErrorContains(t, err, `the data has the class "eel"`)
 }
 
 func TestPicturesGoThroughTheVAE(t *testing.T) {
-	s := openPictures(t)
-	codec, err := load.VAE(fixture.Path("vae-tiny"))
+	path, e := fixture.Path("formats/edm2-dataset.zip"), gputest.Engine(t)
+	v, err := load.VAE(fixture.Path("vae-tiny"))
 	require.NoError(t, err)
-	defer codec.Close()
-	latents := func(scale, bias float32) []float32 {
-		v, err := s.For(t.Context(), gputest.Engine(t), model.Description{
-			Geometry: model.Geometry{Height: 2, Width: 2, Channels: 4},
-			Encoding: model.Latents(slices.Repeat([]float32{scale}, 4), slices.Repeat([]float32{bias}, 4), false),
-		}, codec)
+	defer v.Close()
+	encoding := fixture.Model(t, "sit-tiny.pt").Encoding
+	latents := open(t, Options{Size: image.Pt(16, 16), Latents: &Latents{Engine: e, VAE: v, Encoding: encoding, Mirrors: true}}, path)
+
+	encoder, err := v.NewEncoder(t.Context(), e, model.Description{Geometry: latents.Geometry(), Encoding: encoding})
+	require.NoError(t, err)
+	defer encoder.Close()
+	for _, mirrored := range []bool{false, true} {
+		want, err := encoder.Encode(t.Context(), values(t, open(t, Options{}, path), 4, mirrored))
 		require.NoError(t, err)
-		defer v.Close()
-		assert.NotEqual(t, viewed(t, v, false), viewed(t, v, true))
-		return viewed(t, v, false)
+		got, err := latents.read(4, mirrored)
+		require.NoError(t, err)
+		assert.InEpsilonSlice(t, want, got, 0x1p-10)
 	}
-	want := latents(1, 0)
-	for i := range want {
-		want[i] = 2*want[i] + 3
-	}
-	assert.InDeltaSlice(t, want, latents(2, 3), 1e-5)
 }

@@ -63,7 +63,7 @@ func Compare(ctx context.Context, e *gpu.Engine, dir string) ([]Result, error) {
 			return nil, err
 		}
 		r.Name = way.name
-		if r.Distance, err = components.Distance(r.pixels); err != nil {
+		if r.Distance, err = components.Distance(model.Values(r.pixels)); err != nil {
 			return nil, err
 		}
 		results = append(results, r)

@@ -18,24 +18,34 @@ const (
 	guidedPasses = 3 + 2
 )
 
+func (u Unit) training(steps, batch, passes int) float64 {
+	return float64(steps) * float64(batch*passes) * u.Forward
+}
+
+// passes are those of one image in a student's step.
+func (r Recipe) passes(guided bool) (n int) {
+	if n = plainPasses; guided {
+		n = guidedPasses
+	}
+	if r.Distill.Method == Distilled { // the teacher's
+		n++
+	}
+	return n
+}
+
 // Cost is that of all the recipe's stages.
 func (r Recipe) Cost(u Unit) (c Cost) {
-	passes := func(steps, batch, each int) float64 { return float64(steps) * float64(batch*each) * u.Forward }
 	if r.Teacher == "" {
-		c.Pretraining = passes(r.Pretrain.Steps, r.Pretrain.Batch, plainPasses)
+		c.Pretraining = u.training(r.Pretrain.Steps, r.Pretrain.Batch, plainPasses)
 	}
 	if r.Distill.Method.paired() {
 		c.Pairs = (float64(r.Couple.Count)*u.Synthetic + float64(r.Couple.Real)*u.Real) * u.Forward
 	}
-	teacher := 0
-	if r.Distill.Method == Distilled {
-		teacher = 1
-	}
 	if r.Distill.From == "" {
-		c.Training = passes(r.Distill.Steps, r.Distill.Batch, plainPasses+teacher)
+		c.Training = u.training(r.Distill.Steps, r.Distill.Batch, r.passes(false))
 	}
 	for _, stage := range r.guidedStages() {
-		c.Training += passes(stage.Steps, stage.Batch, guidedPasses+teacher)
+		c.Training += u.training(stage.Steps, stage.Batch, r.passes(true))
 	}
 	return c
 }

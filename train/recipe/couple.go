@@ -51,7 +51,7 @@ func (c Couple) check() error {
 
 // Couple makes a share of a teacher's pairs in a folder.
 func (r Runner) Couple(ctx context.Context, teacher, dir string, share coupling.Share) (coupling.Manifest, error) {
-	s, err := r.begin(teacher)
+	s, err := r.begin(ctx, teacher)
 	if err != nil {
 		return coupling.Manifest{}, err
 	}
@@ -69,25 +69,25 @@ func (s *session) couple(ctx context.Context, dir string, share coupling.Share) 
 }
 
 // solverJob is the job as far as it needs no data.
-func (s *session) solverJob(dir string) (job coupling.Job, err error) {
+func (s *session) solverJob(ctx context.Context, dir string) (job coupling.Job, err error) {
 	c := s.Recipe.Couple
 	job = coupling.Job{
 		Teacher: s.teacher, Dir: dir, Seed: s.Recipe.Seed, Options: sample.Options{Method: c.Method, Batch: c.Batch},
 		Count: c.Count, Real: c.Real, FollowData: c.Balance == DataLabels,
 		SaveEvery: s.saveEvery(), Note: s.Note,
-		Progress: func(done, total int) { s.report(Progress{Stage: "couple", Done: done, Total: total}) },
+		Progress: s.progress("couple"),
 		Planned: func(m coupling.Manifest) {
 			for _, line := range c.Describe(m, s.teacher.Description) {
 				s.note("%s", line)
 			}
 		},
 	}
-	job.Guide, err = s.openGuide()
+	job.Guide, err = s.openGuide(ctx)
 	return job, err
 }
 
 func (s *session) pairsJob(ctx context.Context, dir string) (coupling.Job, error) {
-	job, err := s.solverJob(dir)
+	job, err := s.solverJob(ctx, dir)
 	if err == nil && (job.Real > 0 || job.FollowData) {
 		job.Images, err = s.openImages(ctx, "real pairs, and labels that follow the data, need")
 	}

@@ -65,7 +65,7 @@ func (d Distill) start(teacher *model.Model, seed uint64) (*model.Model, train.S
 // Distill trains a teacher's students, and returns their paths as [Runner.Run] does.
 // The pairs may be given by their run folder; methods that train on the data take none.
 func (r Runner) Distill(ctx context.Context, teacher, pairs, dir string) (students []string, err error) {
-	s, err := r.begin(teacher)
+	s, err := r.begin(ctx, teacher)
 	if err != nil {
 		return nil, err
 	}
@@ -87,10 +87,16 @@ func (s *session) checkDistill(ctx context.Context, dir string) error {
 	if len(s.Recipe.guidedStages()) > 0 && len(s.teacher.Classes) == 0 {
 		return errors.New("a guided stage needs classes, and this teacher has none")
 	}
+	if _, err := s.openReference(ctx); err != nil {
+		return err
+	}
+	if _, err := s.openVAE(ctx); err != nil {
+		return err
+	}
 	if d.From == "" {
 		return s.Recipe.checkFirstStage(dir)
 	}
-	first, err := s.openFirstStage(d.From)
+	first, err := s.openFirstStage(ctx, d.From)
 	if err == nil {
 		first.Close()
 	}
@@ -147,7 +153,7 @@ func (s *session) openSource(ctx context.Context, pairs string) (train.Source, e
 	if err != nil {
 		return nil, err
 	}
-	s.closers = append(s.closers, store.Close)
+	s.store, s.closers = store, append(s.closers, store.Close)
 
 	c, synthetic, real := &s.Recipe.Couple, manifest.Series[coupling.Synthetic], manifest.Series[coupling.Real]
 	if synthetic.Count+real.Count > 0 { // for the record

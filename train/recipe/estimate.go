@@ -1,7 +1,6 @@
 package recipe
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"path/filepath"
@@ -41,7 +40,7 @@ const (
 // Estimate times a little of each stage of [Runner.Run], and writes nothing. It needs
 // the teacher and the guide, or for pretraining the data.
 func (r Runner) Estimate(ctx context.Context, dir string) (Estimate, error) {
-	s, err := r.begin(r.Recipe.Teacher)
+	s, err := r.begin(ctx, r.Recipe.Teacher)
 	if err != nil {
 		return Estimate{}, err
 	}
@@ -117,14 +116,13 @@ func (e *estimator) timeEvaluation(ctx context.Context) error {
 }
 
 func (e *estimator) pairs(ctx context.Context, dir string) error {
-	job, err := e.solverJob(dir)
+	job, err := e.solverJob(ctx, dir)
 	if err != nil {
 		return err
 	}
 	if e.view != nil {
 		job.Images = e.view
 	}
-	guide := cmp.Or(job.Guide, e.teacher)
 	stored, _ := coupling.ReadManifest(dir) // there may be none yet
 	planned := coupling.Manifest{Series: map[coupling.Kind]coupling.Series{}}
 	for _, part := range []struct {
@@ -148,8 +146,7 @@ func (e *estimator) pairs(ctx context.Context, dir string) error {
 		series.Count, series.Asked = part.count, o.Method
 		planned.Series[part.kind] = series
 
-		own, guiding := part.kind.Evaluations(series.Method(), e.teacher.Description)
-		*part.passes = float64(own) + float64(guiding)*guide.FLOPs()/e.teacher.FLOPs()
+		*part.passes = e.pairPasses(part.kind, series)
 		stage := Stage{
 			"couple", fmt.Sprint(part.count, " ", part.kind, " pairs"), float64(part.count) * *part.passes * e.evaluation,
 			e.memory, coupling.Bytes(part.kind, part.count, e.teacher.Geometry),

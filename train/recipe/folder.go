@@ -1,6 +1,7 @@
 package recipe
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -36,6 +37,9 @@ func begun(dir, name string) bool {
 	return disk.Exists(job.CheckpointPath()) || disk.Exists(job.ModelPath())
 }
 
+// bestPath is the model with a stage's best score so far.
+func bestPath(dir, name string) string { return filepath.Join(dir, name+".best.safetensors") }
+
 func firstStageName(dir string) string {
 	if disk.Exists(filepath.Join(dir, load.UnguidedFile)) {
 		return unguidedName
@@ -55,8 +59,10 @@ func makeWayForGuided(dir string) (path string, err error) {
 	if firstStageName(dir) == unguidedName {
 		return to.ModelPath(), nil
 	}
-	if err := os.Rename(from.CheckpointPath(), to.CheckpointPath()); err != nil && !errors.Is(err, os.ErrNotExist) {
-		return "", disk.Describe("write", to.CheckpointPath(), err)
+	for before, after := range map[string]string{from.CheckpointPath(): to.CheckpointPath(), bestPath(dir, from.Name): bestPath(dir, to.Name)} {
+		if err := os.Rename(before, after); err != nil && !errors.Is(err, os.ErrNotExist) {
+			return "", disk.Describe("write", after, err)
+		}
 	}
 	if err := os.Rename(from.ModelPath(), to.ModelPath()); err != nil {
 		return "", disk.Describe("write", to.ModelPath(), err)
@@ -87,7 +93,8 @@ func (r Recipe) record(dir, name string) error {
 	if before, err := Load(path); err == nil {
 		switch {
 		case name != teacherName && begun(dir, teacherName):
-			r.Data, r.Teacher, r.Network, r.Pretrain = before.Data, before.Teacher, before.Network, before.Pretrain
+			r.Data, r.Size, r.Flip = before.Data, before.Size, before.Flip
+			r.Teacher, r.Network, r.Pretrain = before.Teacher, before.Network, before.Pretrain
 		case name == teacherName && studentJobs(dir) != nil:
 			r.Couple, r.Distill, r.Guided, r.Branches = before.Couple, before.Distill, before.Guided, before.Branches
 		}
@@ -103,12 +110,12 @@ const advice = "restore it, or use another folder"
 
 // checkExtension refuses to extend a stage that a later one has built on. Each
 // stage would accept it, and the next would then find its own work orphaned.
-func (r Recipe) checkExtension(dir string) error {
+func (r Recipe) checkExtension(ctx context.Context, dir string) error {
 	pairs, err := coupling.ReadManifest(filepath.Join(dir, PairsDir))
 	if err != nil {
 		return nil // no pairs yet, or damage that their stage will report
 	}
-	if teacher, err := (load.Options{}).Teacher(dir); err == nil {
+	if teacher, err := (load.Options{}).Teacher(ctx, dir); err == nil {
 		defer teacher.Close()
 		if r.Teacher == "" && teacher.Origin.Steps != r.Pretrain.Steps {
 			return fmt.Errorf("pretrain.steps was %d and is now %d, but %s holds that teacher's pairs; %s",

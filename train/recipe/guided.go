@@ -79,11 +79,11 @@ func (r Recipe) checkGuided() error {
 }
 
 // openFirstStage opens a student that has no guidance yet, or that of a run folder.
-func (s *session) openFirstStage(path string) (*model.Model, error) {
+func (s *session) openFirstStage(ctx context.Context, path string) (*model.Model, error) {
 	if firstStageName(path) == unguidedName {
 		path = train.Job{Dir: path, Name: unguidedName}.ModelPath()
 	}
-	m, err := s.loader().Open(path)
+	m, err := s.loader().Open(ctx, path)
 	switch {
 	case err != nil:
 		return nil, err
@@ -100,7 +100,7 @@ func (s *session) openFirstStage(path string) (*model.Model, error) {
 }
 
 func (s *session) guidedStage(ctx context.Context, stage guidedStage, first string, source train.Source, dir string) (path string, err error) {
-	unguided, err := s.openFirstStage(first)
+	unguided, err := s.openFirstStage(ctx, first)
 	if err != nil {
 		return "", err
 	}

@@ -2,14 +2,12 @@ package recipe
 
 import (
 	"cmp"
-	"fmt"
 	"strconv"
 	"strings"
 
 	"github.com/remeanflow/remeanflow/internal/settings"
 	"github.com/remeanflow/remeanflow/model"
 	"github.com/remeanflow/remeanflow/model/edm2"
-	"github.com/remeanflow/remeanflow/model/load"
 	"github.com/remeanflow/remeanflow/model/mlp"
 	"github.com/remeanflow/remeanflow/model/sit"
 	"github.com/remeanflow/remeanflow/train/data"
@@ -55,32 +53,19 @@ func (n Network) build(g model.Geometry) (network model.Network, path model.Path
 	return network, path, network.Check()
 }
 
-// Start returns the model that pretraining on some images begins with. A model to
-// fine-tune gets the images' classes, and latent images get its scale and bias.
-func (n Network) Start(images *data.Set, seed uint64, loader load.Options) (*model.Model, error) {
-	if n.From == "" {
-		network, path, err := n.build(images.Geometry())
-		if err != nil {
-			return nil, err
-		}
-		return model.New(network, model.Description{
-			Geometry: images.Geometry(), Classes: images.Classes, Encoding: images.Encoding, Path: path,
-		}, seed)
-	}
-	from, err := loader.Teacher(n.From)
+// fresh returns an untrained model for some images.
+func (n Network) fresh(images *data.Set, seed uint64) (*model.Model, error) {
+	network, path, err := n.build(images.Geometry())
 	if err != nil {
 		return nil, err
 	}
-	if from.Encoding.Kind != images.Encoding.Kind || from.Geometry != images.Geometry() {
-		from.Close()
-		return nil, fmt.Errorf("%s is for %s of %v, and the data is %s of %v",
-			n.From, from.Encoding.Kind, from.Geometry, images.Encoding.Kind, images.Geometry())
+	return model.New(network, model.Description{Geometry: images.Geometry(), Classes: images.Classes, Encoding: images.Encoding, Path: path}, seed)
+}
+
+// latentEncoding is the family's own.
+func (n Network) latentEncoding() model.Encoding {
+	if strings.HasPrefix(strings.ToLower(n.Arch), "edm2") {
+		return edm2.LatentEncoding()
 	}
-	images.Encoding.Scale, images.Encoding.Bias = from.Encoding.Scale, from.Encoding.Bias
-	from.Encoding = images.Encoding
-	m, err := from.WithClasses(images.Classes, seed)
-	if err != nil {
-		from.Close()
-	}
-	return m, err
+	return sit.LatentEncoding()
 }

@@ -18,6 +18,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/remeanflow/remeanflow/internal/disk"
+	"github.com/remeanflow/remeanflow/internal/published"
 	"github.com/remeanflow/remeanflow/internal/settings"
 	"github.com/remeanflow/remeanflow/model"
 	"github.com/remeanflow/remeanflow/sample"
@@ -30,11 +31,14 @@ type Recipe struct {
 	Seed uint64 `toml:"seed"`
 	// Data is the images, for pretraining, real pairs and the baselines; see data.Open.
 	Data string `toml:"data"`
+	// Size is the side of a fresh network's pictures, and Flip mirrors half of them; see data.Options.
+	Size int  `toml:"size"`
+	Flip bool `toml:"flip"`
 	// Teacher is a model to use instead of pretraining one.
 	Teacher string `toml:"teacher"`
 	// Heads is the number of heads in a SiT checkpoint; see load.Options.
 	Heads int `toml:"heads"`
-	// VAE encodes the data's pictures for a teacher that works on latents.
+	// VAE stands between pictures and a teacher that works on latents.
 	VAE string `toml:"vae"`
 	// SaveEvery is the seconds between checkpoints; 0 chooses by their cost.
 	SaveEvery float64 `toml:"save_every"`
@@ -44,6 +48,7 @@ type Recipe struct {
 	Couple   Couple         `toml:"couple"`
 	Distill  Distill        `toml:"distill"`
 	Guided   Guided         `toml:"guided"`
+	Eval     Eval           `toml:"eval"`
 	// Branches are more guided stages from the same first one. What one leaves at
 	// zero is taken from Guided.
 	Branches map[string]Guided `toml:"branches,omitempty"`
@@ -57,6 +62,7 @@ func Default() Recipe {
 		Couple:   Couple{Count: 100_000, Balance: UniformLabels, Method: sample.Method{Guidance: 1}},
 		Distill:  Distill{Method: ReMeanFlow, Settings: train.Defaults(train.MeanFlow)},
 		Guided:   Guided{Unguided: 0.25},
+		Eval:     Eval{Times: 5},
 	}
 }
 
@@ -103,13 +109,14 @@ func Load(name string) (Recipe, error) {
 	return r, nil
 }
 
-// mapPaths replaces each relative path.
+// mapPaths replaces each relative path, but not a published name.
 func (r *Recipe) mapPaths(resolve func(string) string) {
 	files := &r.Couple.Import
 	for _, path := range []*string{
 		&r.Data, &r.Teacher, &r.VAE, &r.Network.From, &r.Couple.Guide, &files.Images, &files.Noise, &files.Labels, &r.Distill.From,
+		&r.Eval.Reference, &r.Eval.Inception,
 	} {
-		if *path != "" && *path != data.Builtin && !filepath.IsAbs(*path) {
+		if *path != "" && *path != data.Builtin && !filepath.IsAbs(*path) && (!published.Named(*path) || disk.Exists(resolve(*path))) {
 			*path = resolve(*path)
 		}
 	}
@@ -163,6 +170,8 @@ func (r Recipe) Check() error {
 		in("pretrain", r.Pretrain.Check()),
 		in("couple", r.Couple.check()),
 		in("distill", r.Distill.check()),
+		in("eval", r.Eval.check()),
+		settings.InRange("size", r.Size, 0, 4096),
 		r.checkGuided())
 }
 

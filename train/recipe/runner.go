@@ -8,13 +8,14 @@ import (
 	"time"
 
 	"github.com/remeanflow/remeanflow/gpu"
+	"github.com/remeanflow/remeanflow/model"
 	"github.com/remeanflow/remeanflow/sample/coupling"
 	"github.com/remeanflow/remeanflow/train"
 )
 
 // Progress is how far a stage has come.
 type Progress struct {
-	Stage       string // pretrain, couple, distill, guided or guided-BRANCH
+	Stage       string // download, decode, pretrain, couple, distill, guided or guided-BRANCH
 	Done, Total int
 	Metrics     train.Metrics // the latest, in a training stage
 }
@@ -33,7 +34,7 @@ type Runner struct {
 // one, and then the branches. Pretraining is left out if the recipe names a teacher.
 // Every file is opened and checked before any stage begins.
 func (r Runner) Run(ctx context.Context, dir string) (students []string, err error) {
-	s, err := r.begin(r.Recipe.Teacher)
+	s, err := r.begin(ctx, r.Recipe.Teacher)
 	if err != nil {
 		return nil, err
 	}
@@ -46,7 +47,7 @@ func (r Runner) Run(ctx context.Context, dir string) (students []string, err err
 		if err != nil {
 			return nil, err
 		}
-		if err := s.openTeacher(teacher); err != nil {
+		if err := s.openTeacher(ctx, teacher); err != nil {
 			return nil, err
 		}
 	}
@@ -61,7 +62,7 @@ func (r Runner) Run(ctx context.Context, dir string) (students []string, err err
 
 // preflight finds whatever would stop a later stage of a run.
 func (s *session) preflight(ctx context.Context, dir string) error {
-	if err := s.Recipe.checkExtension(dir); err != nil {
+	if err := s.Recipe.checkExtension(ctx, dir); err != nil {
 		return err
 	}
 	pairs := filepath.Join(dir, PairsDir)
@@ -69,19 +70,21 @@ func (s *session) preflight(ctx context.Context, dir string) error {
 		defer func(before bool) { s.teacher.NullClass = before }(s.teacher.NullClass)
 		s.teacher.NullClass, pairs = s.teacher.NullClass || s.Recipe.Pretrain.LabelDrop > 0, ""
 	}
-	if err := s.checkDistill(ctx, dir); err != nil || !s.Recipe.Distill.Method.paired() {
-		return err
+	if s.Recipe.Distill.Method.paired() {
+		job, err := s.pairsJob(ctx, pairs)
+		if err == nil {
+			_, err = job.Check(ctx)
+		}
+		if err != nil {
+			return err
+		}
 	}
-	job, err := s.pairsJob(ctx, pairs)
-	if err == nil {
-		_, err = job.Check(ctx)
-	}
-	return err
+	return s.checkDistill(ctx, dir)
 }
 
 // Pretrain trains a teacher on the recipe's data, and returns its path.
 func (r Runner) Pretrain(ctx context.Context, dir string) (teacher string, err error) {
-	s, err := r.begin("")
+	s, err := r.begin(ctx, "")
 	if err != nil {
 		return "", err
 	}
@@ -93,21 +96,25 @@ func (s *session) pretrain(ctx context.Context, dir string) (teacher string, err
 	return s.train(ctx, "pretrain", train.Job{Model: s.teacher, Source: s.set, Settings: s.Recipe.Pretrain, Dir: dir, Name: teacherName})
 }
 
-func (r Runner) train(ctx context.Context, stage string, job train.Job) (path string, err error) {
+func (s *session) train(ctx context.Context, stage string, job train.Job) (path string, err error) {
 	// The recipe is recorded at the first report, when the stage has accepted it.
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	record := sync.OnceFunc(func() {
-		if err := r.Recipe.record(job.Dir, job.Name); err != nil {
+		if err := s.Recipe.record(job.Dir, job.Name); err != nil {
 			fail(err)
 		}
 	})
-	job.Seed, job.SaveEvery = r.Recipe.Seed, r.saveEvery()
+	job.Seed, job.SaveEvery = s.Recipe.Seed, s.saveEvery()
 	job.Progress = func(step int, latest train.Metrics) {
 		record()
-		r.report(Progress{Stage: stage, Done: step, Total: job.Steps, Metrics: latest})
+		s.report(Progress{Stage: stage, Done: step, Total: job.Steps, Metrics: latest})
 	}
-	return job.ModelPath(), train.Run(ctx, r.Engine, job)
+	if times := s.Recipe.Eval.Times; times > 0 {
+		job.InspectEvery = max((job.Steps+times-1)/times, 100)
+		job.Inspect = func(ctx context.Context, step int, m *model.Model) error { return s.inspect(ctx, job, step, m) }
+	}
+	return job.ModelPath(), train.Run(ctx, s.Engine, job)
 }
 
 func (r Runner) saveEvery() time.Duration {

@@ -2,6 +2,8 @@ package recipe
 
 import (
 	"context"
+	"fmt"
+	"image"
 	"slices"
 
 	"github.com/remeanflow/remeanflow/internal/settings"
@@ -10,6 +12,7 @@ import (
 	"github.com/remeanflow/remeanflow/model/vae"
 	"github.com/remeanflow/remeanflow/sample/coupling"
 	"github.com/remeanflow/remeanflow/train/data"
+	"github.com/remeanflow/remeanflow/train/eval"
 )
 
 // A session holds the files that a runner has opened, so that checking them all
@@ -18,20 +21,24 @@ type session struct {
 	Runner
 	// Until pretraining is done, teacher is the model that it starts from.
 	teacher, guide *model.Model
-	set            *data.Set
-	view           *data.View
+	vae            *vae.VAE
+	set, view      *data.Set // as it is, and as the teacher sees it
 	imported       *coupling.Arrays
+	store          *coupling.Store
+	reference      *eval.Reference
 	closers        []func()
+
+	teacherSeen bool // its samples have been drawn
 }
 
 // begin checks the recipe and opens a teacher, or without one the start of
 // pretraining. Close the session after use.
-func (r Runner) begin(teacher string) (*session, error) {
+func (r Runner) begin(ctx context.Context, teacher string) (*session, error) {
 	if err := r.Recipe.Check(); err != nil {
 		return nil, err
 	}
 	s := &session{Runner: r}
-	if err := s.openTeacher(teacher); err != nil {
+	if err := s.openTeacher(ctx, teacher); err != nil {
 		s.close()
 		return nil, err
 	}
@@ -51,7 +58,7 @@ func keep[T any, P interface {
 }](s *session, thing *P, open func() (P, error)) (P, error) {
 	if *thing == nil {
 		opened, err := open()
-		if err != nil {
+		if err != nil || opened == nil {
 			return nil, err
 		}
 		*thing, s.closers = opened, append(s.closers, opened.Close)
@@ -59,36 +66,67 @@ func keep[T any, P interface {
 	return *thing, nil
 }
 
-func (s *session) loader() load.Options { return load.Options{Heads: s.Recipe.Heads, Note: s.Note} }
+func (s *session) progress(stage string) func(done, total int) {
+	return func(done, total int) { s.report(Progress{Stage: stage, Done: done, Total: total}) }
+}
 
-func (s *session) openTeacher(path string) error {
+func (s *session) loader() load.Options {
+	return load.Options{Heads: s.Recipe.Heads, Note: s.Note, Progress: s.progress("download")}
+}
+
+func (s *session) openTeacher(ctx context.Context, path string) error {
 	s.teacher = nil
 	_, err := keep(s, &s.teacher, func() (*model.Model, error) {
-		if path != "" {
-			return s.loader().Teacher(path)
-		}
-		if s.Recipe.Data == "" {
+		switch n := s.Recipe.Network; {
+		case path != "":
+			return s.loader().Teacher(ctx, path)
+		case s.Recipe.Data == "":
 			return nil, settings.Errorf("there is nothing to learn from: give --data, or a --teacher")
+		case n.From != "":
+			return s.fineTuned(ctx, n.From)
 		}
-		set, err := s.openSet()
+		set, err := s.openSet(ctx, nil)
 		if err != nil {
 			return nil, err
 		}
-		return s.Recipe.Network.Start(set, s.Recipe.Seed, s.loader())
+		return s.Recipe.Network.fresh(set, s.Recipe.Seed)
 	})
 	return err
 }
 
-// openGuide returns nil if the recipe has none.
-func (s *session) openGuide() (*model.Model, error) {
+// fineTuned gives a model the data's classes.
+func (s *session) fineTuned(ctx context.Context, path string) (*model.Model, error) {
+	var from *model.Model
+	if _, err := keep(s, &from, func() (*model.Model, error) { return s.loader().Teacher(ctx, path) }); err != nil {
+		return nil, err
+	}
+	set, err := s.openSet(ctx, &from.Description)
+	if err != nil {
+		return nil, err
+	}
+	if from.Encoding.Kind != set.Encoding.Kind || from.Geometry != set.Geometry() {
+		return nil, fmt.Errorf("%s is for %s of %v, and the data is %s of %v", path, from.Encoding.Kind, from.Geometry, set.Encoding.Kind, set.Geometry())
+	}
+	from.Encoding = set.Encoding
+	return from.WithClasses(set.Classes, s.Recipe.Seed)
+}
+
+// openGuide returns nil if the recipe has none, as do the next two.
+func (s *session) openGuide(ctx context.Context) (*model.Model, error) {
 	c := s.Recipe.Couple
 	if c.Guide == "" || c.Guidance == 1 || c.Count == 0 {
 		return nil, nil
 	}
-	return keep(s, &s.guide, func() (*model.Model, error) { return s.loader().Teacher(c.Guide) })
+	return keep(s, &s.guide, func() (*model.Model, error) { return s.loader().Teacher(ctx, c.Guide) })
 }
 
-// openImport returns nil if the recipe has none.
+func (s *session) openVAE(ctx context.Context) (*vae.VAE, error) {
+	if s.Recipe.VAE == "" {
+		return nil, nil
+	}
+	return keep(s, &s.vae, func() (*vae.VAE, error) { return s.loader().VAE(ctx, s.Recipe.VAE) })
+}
+
 func (s *session) openImport(ctx context.Context) (*coupling.Arrays, error) {
 	files := s.Recipe.Couple.Import
 	if files.Images == "" {
@@ -97,27 +135,48 @@ func (s *session) openImport(ctx context.Context) (*coupling.Arrays, error) {
 	return keep(s, &s.imported, func() (*coupling.Arrays, error) { return files.Open(ctx, s.teacher.Description) })
 }
 
-func (s *session) openSet() (*data.Set, error) {
-	return keep(s, &s.set, func() (*data.Set, error) { return data.Open(s.Recipe.Data) })
+// openSet prepares the data for a model or, if that is nil, as the recipe says.
+func (s *session) openSet(ctx context.Context, d *model.Description) (*data.Set, error) {
+	return keep(s, &s.set, func() (*data.Set, error) {
+		r := s.Recipe
+		o := data.Options{Size: image.Pt(r.Size, r.Size), Flip: r.Flip, Note: s.Note, Progress: s.progress("decode")}
+		v, err := s.openVAE(ctx)
+		if err != nil {
+			return nil, err
+		}
+		encoding := r.Network.latentEncoding()
+		if d != nil {
+			pictures, err := vae.PicturesOf(*d, v)
+			if err != nil && v != nil { // without a VAE, the data may be latents
+				return nil, err
+			}
+			o.Size, o.Channels, encoding = pictures.Size(), pictures.Channels, d.Encoding
+		} else if v != nil && r.Size == 0 {
+			o.Size = image.Pt(32, 32).Mul(v.Factor())
+		} else if v != nil && r.Size%v.Factor() != 0 {
+			return nil, settings.Errorf("size is %d; with this VAE it must be a multiple of %d", r.Size, v.Factor())
+		}
+		if encoding.Latent() && v != nil {
+			o.Latents = &data.Latents{Engine: s.Engine, VAE: v, Encoding: encoding, Mirrors: r.Couple.Real > 0}
+		}
+		o.LatentsOnly = d != nil && encoding.Latent() && v == nil
+		set, err := o.Open(ctx, r.Data)
+		if err == nil && d != nil {
+			set.Encoding.Scale, set.Encoding.Bias = encoding.Scale, encoding.Bias
+		}
+		return set, err
+	})
 }
 
 // openImages returns the data as the teacher sees it. If the recipe has none, the
 // error starts with the reason for needing it.
-func (s *session) openImages(ctx context.Context, reason string) (*data.View, error) {
+func (s *session) openImages(ctx context.Context, reason string) (*data.Set, error) {
 	if s.Recipe.Data == "" {
 		return nil, settings.Errorf("%s --data", reason)
 	}
-	set, err := s.openSet()
+	set, err := s.openSet(ctx, &s.teacher.Description)
 	if err != nil {
 		return nil, err
 	}
-	return keep(s, &s.view, func() (_ *data.View, err error) {
-		var v *vae.VAE
-		if s.Recipe.VAE != "" {
-			if _, err = keep(s, &v, func() (*vae.VAE, error) { return load.VAE(s.Recipe.VAE) }); err != nil {
-				return nil, err
-			}
-		}
-		return set.For(ctx, s.Engine, s.teacher.Description, v)
-	})
+	return keep(s, &s.view, func() (*data.Set, error) { return set.For(s.teacher.Description) })
 }

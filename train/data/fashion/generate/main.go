@@ -11,6 +11,7 @@ import (
 
 	"github.com/remeanflow/remeanflow/internal/disk"
 	"github.com/remeanflow/remeanflow/internal/idx"
+	"github.com/remeanflow/remeanflow/model"
 	"github.com/remeanflow/remeanflow/sample/score"
 )
 
@@ -28,7 +29,11 @@ func main() {
 		a.Data, a.Shape[0] = a.Data[:len(a.Data)/a.Shape[0]*images], images
 		check(disk.Write(name, a.Write))
 	}
-	c, err := score.FitComponents(read("t10k-images-idx3-ubyte.gz").Data, 28*28, components)
+	var moments score.Moments
+	moments.Add(model.Values(read("t10k-images-idx3-ubyte.gz").Data), 28*28)
+	g, err := moments.Gaussian()
+	check(err)
+	c, err := g.Components(components)
 	check(err)
 	check(disk.Write("test-components.gob", func(w io.Writer) error { return gob.NewEncoder(w).Encode(c) }))
 }

@@ -1,0 +1,53 @@
+package vae
+
+import (
+	"context"
+
+	"github.com/remeanflow/remeanflow/gpu"
+	"github.com/remeanflow/remeanflow/internal/settings"
+	"github.com/remeanflow/remeanflow/model"
+)
+
+// PicturesOf is the size of any model's pictures. A latent model needs v, and others
+// ignore it.
+func PicturesOf(d model.Description, v *VAE) (model.Geometry, error) {
+	switch c := d.Geometry.Channels; {
+	case d.Encoding.Latent() && v == nil:
+		return d.Geometry, settings.Errorf("this model makes latents, so pictures need its VAE: give --vae DIR, " +
+			"or --vae sd-vae-ft-mse to download that of the published models")
+	case d.Encoding.Latent():
+		return v.Pictures(d)
+	case c != 1 && c != colours:
+		return d.Geometry, settings.Errorf("images of %d channels are neither grey nor RGB; write a .npy file", c)
+	}
+	return d.Geometry, nil
+}
+
+// A Renderer turns any model's values into pictures.
+type Renderer struct {
+	model.Geometry          // of the pictures
+	decoder        *Decoder // nil for pixels
+}
+
+// NewRenderer is for the pictures of [PicturesOf]. Close it after use.
+func NewRenderer(ctx context.Context, e *gpu.Engine, d model.Description, v *VAE) (r Renderer, err error) {
+	if r.Geometry, err = PicturesOf(d, v); err == nil && d.Encoding.Latent() {
+		r.decoder, err = v.NewDecoder(ctx, e, d)
+	}
+	return r, err
+}
+
+// Render returns the bytes of one image.
+func (r Renderer) Render(ctx context.Context, x []float32) ([]byte, error) {
+	if r.decoder == nil {
+		return model.ToPixels(x), nil
+	}
+	return r.decoder.Decode(ctx, x)
+}
+
+// Close frees any device memory.
+func (r Renderer) Close() {
+	if r.decoder != nil {
+		r.decoder.Close()
+	}
+}
