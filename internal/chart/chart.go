@@ -49,11 +49,14 @@ func Curve(p *plot.Plot, i int, name string, points plotter.XYs) error {
 // All its values must be above 0, and added already.
 func Logarithmic(axis *plot.Axis) {
 	axis.Min, axis.Max, axis.Scale = axis.Min/1.1, axis.Max*1.1, plot.LogScale{}
+	if axis.Max < 4*axis.Min { // the usual marks suit a narrow range
+		return
+	}
 	axis.Tick.Marker = plot.TickerFunc(func(low, high float64) (ticks []plot.Tick) {
 		for power := math.Floor(math.Log10(low)); power <= math.Log10(high); power++ {
 			for digit := 1.0; digit < 10; digit++ {
 				tick := plot.Tick{Value: digit * math.Pow(10, power)}
-				if digit == 1 || high < 1000*low && (digit == 2 || digit == 5) || high < 5*low {
+				if digit == 1 || high < 1000*low && (digit == 2 || digit == 5) || high < 10*low {
 					tick.Label = strconv.FormatFloat(tick.Value, 'g', 5, 64)
 				}
 				ticks = append(ticks, tick)
