@@ -3,10 +3,14 @@ WITH_VULKAN := $(if $(filter Windows_NT,$(OS)),,scripts/with-vulkan)
 BINARY := bin/remeanflow$(shell go env GOEXE)
 GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
-.PHONY: build install demo test test-export test-full bench bench-peer lint
+.PHONY: build server install demo test test-server test-export test-full bench bench-peer lint
 
 build:
 	go build -o $(BINARY) ./cmd/remeanflow
+
+# With Open MPI, to share one job among GPUs: apt-get install libopenmpi-dev openmpi-bin pkg-config
+server:
+	go build -tags mpi -o $(BINARY) ./cmd/remeanflow
 
 install:
 	go install ./cmd/remeanflow
@@ -19,13 +23,17 @@ test:
 	$(WITH_VULKAN) go test -timeout 20m ./...
 	GOGC=1 MALLOC_PERTURB_=85 $(WITH_VULKAN) go test -count 1 ./gpu/device
 
+# Several ranks, under mpirun.
+test-server:
+	$(WITH_VULKAN) go test -tags mpi -run Ranks ./cmd/remeanflow
+
 # Loads exported students in PyTorch.
 test-export:
 	$(WITH_VULKAN) scripts/with-python go test -tags pytorch -run Exported ./cmd/remeanflow
 
 # The published sizes. It needs 20 GB of memory, so packages run one at a time.
 test-full:
-	$(WITH_VULKAN) go test -tags full -p 1 -timeout 2h -v -run FullSize ./model/... ./train
+	$(WITH_VULKAN) go test -tags full -p 1 -timeout 2h -v -run FullSize ./model/... ./train ./cmd/...
 
 bench: build
 	$(WITH_VULKAN) $(BINARY) bench $(BENCH)
@@ -37,8 +45,10 @@ bench-peer: build
 
 lint:
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "not formatted: $$unformatted"; exit 1; }
-	go vet -tags full,pytorch ./...
+	go vet ./...
+	go vet -tags full,pytorch,mpi ./...
 	go run $(GOLANGCI_LINT) run ./...
+	go run $(GOLANGCI_LINT) run --build-tags mpi ./internal/ranks ./cmd/...
 	scripts/with-python ruff check --no-cache .
 	scripts/with-python ruff format --no-cache --check .
 	scripts/with-python mypy --strict --allow-untyped-calls --cache-dir bin/mypy scripts model/export

@@ -10,6 +10,7 @@ import (
 
 	"github.com/remeanflow/remeanflow/gpu"
 	"github.com/remeanflow/remeanflow/gpu/check"
+	"github.com/remeanflow/remeanflow/gpu/device"
 	"github.com/remeanflow/remeanflow/gpu/gputest"
 )
 
@@ -55,4 +56,27 @@ func TestTuningChangesNoBitsAndIsRemembered(t *testing.T) {
 	require.NoError(t, os.WriteFile(files[0], []byte(estimated), 0o600))
 	_, recalled := accumulate(e.Tuned(dir))
 	assert.Equal(t, estimated, recalled)
+}
+
+func TestArraysAreHandedOverWhileThePlanGoesOn(t *testing.T) {
+	const n = 1024
+	a, g := gputest.Arena(t), gputest.Engine(t).NewGraph()
+	x, early, late := check.Given(a, g, noise(1, n*n), n, n), a.Floats(n, n), a.Floats(n, n)
+	y := x.MatMul(x)
+	g.Write(early, y)
+	products := 100 // enough for another submission
+	if a.Engine().Device().Info().Kind == device.Software {
+		products = 1
+	}
+	for range products {
+		y = y.MatMul(x).Scale(0.05)
+	}
+	g.Write(late, y)
+
+	var written [][2]bool
+	require.NoError(t, compile(t, a, g).RunHanding(t.Context(), []*gpu.Array{early, late}, func(*gpu.Array) error {
+		written = append(written, [2]bool{download(t, early)[0] != 0, download(t, late)[0] != 0})
+		return nil
+	}))
+	assert.Equal(t, [][2]bool{{true, false}, {true, true}}, written)
 }

@@ -14,9 +14,21 @@ import (
 // submissions.
 type Plan struct {
 	engine      *Engine
-	submissions [][]*device.Dispatch
+	submissions []submission
 	kernels     []Kernel
 	slots       []*slot
+}
+
+type submission struct {
+	dispatches []*device.Dispatch
+	writes     []device.Region // of arrays
+}
+
+func (p *Plan) dispatches() (all []*device.Dispatch) {
+	for _, s := range p.submissions {
+		all = append(all, s.dispatches...)
+	}
+	return all
 }
 
 // Kernel describes one dispatch of a plan.
@@ -83,11 +95,16 @@ func (e *Engine) newPlan(ctx context.Context, nodes, writes []*node, kept map[*v
 		}
 		p.kernels = append(p.kernels, k.describe(f.groups[i]))
 		if room -= k.work(); room < 0 {
-			p.submissions = append(p.submissions, nil)
+			p.submissions = append(p.submissions, submission{})
 			room = e.submissionWork() - k.work()
 		}
 		last := &p.submissions[len(p.submissions)-1]
-		*last = append(*last, dispatch)
+		last.dispatches = append(last.dispatches, dispatch)
+		for _, o := range k.operands {
+			if o.stored && o.value.array != nil {
+				last.writes = append(last.writes, region(o.value))
+			}
+		}
 	}
 	return p, nil
 }
@@ -118,16 +135,7 @@ func (k *kernel) describe(g *group) Kernel {
 
 // Run submits the plan, and returns without waiting for it to finish unless the
 // device's queue is full. If ctx ends first, some of its writes may have happened.
-func (p *Plan) Run(ctx context.Context) error {
-	p.engine.scratch.Lock()
-	defer p.engine.scratch.Unlock()
-	for _, dispatches := range p.submissions {
-		if _, err := p.engine.device.Submit(ctx, dispatches); err != nil {
-			return err
-		}
-	}
-	return nil
-}
+func (p *Plan) Run(ctx context.Context) error { return p.RunHanding(ctx, nil, nil) }
 
 // Kernels lists the dispatches in order, untimed.
 func (p *Plan) Kernels() []Kernel { return slices.Clone(p.kernels) }
@@ -138,7 +146,7 @@ func (p *Plan) Profile(ctx context.Context, repeats int) (_ []Kernel, err error)
 	p.engine.scratch.Lock()
 	defer p.engine.scratch.Unlock()
 	kernels := p.Kernels()
-	for i, dispatch := range slices.Concat(p.submissions...) {
+	for i, dispatch := range p.dispatches() {
 		if kernels[i].Elapsed, err = p.engine.timeDispatch(ctx, dispatch, repeats); err != nil {
 			return nil, err
 		}
@@ -155,7 +163,7 @@ func (p *Plan) ScratchBytes() (bytes int) {
 }
 
 func (p *Plan) release() {
-	for _, dispatch := range slices.Concat(p.submissions...) {
+	for _, dispatch := range p.dispatches() {
 		dispatch.Release()
 	}
 	p.engine.giveBack(p.slots)

@@ -18,12 +18,12 @@ type microBatch struct {
 	plan *gpu.Plan
 }
 
-// divide cuts the batch into micro-batches of at most size rows.
-func (s Settings) divide(size int) []microBatch {
+// divide cuts a stretch of the batch into micro-batches of at most size rows.
+func (s Settings) divide(start, end, size int) []microBatch {
 	var parts []microBatch
-	for first := 0; first < s.Batch; first += size {
+	for first := start; first < end; first += size {
 		var intervals, instants []int
-		for place := first; place < min(first+size, s.Batch); place++ {
+		for place := first; place < min(first+size, end); place++ {
 			if s.Objective == MeanFlow && place%s.IntervalEvery == 0 {
 				intervals = append(intervals, place)
 			} else {

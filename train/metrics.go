@@ -30,7 +30,7 @@ type Metrics struct {
 // errors, as [3].
 func (t *Trainer) measure(loss, squared *gpu.Tensor, part microBatch) *gpu.Tensor {
 	s := t.settings
-	intervals := s.divide(s.Batch)[0].intervals
+	intervals := s.divide(0, s.Batch, s.Batch)[0].intervals
 	shares := make([]float32, 0, 3*len(part.places))
 	for row := range part.places {
 		if row < part.intervals {

@@ -6,18 +6,21 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"time"
 
 	"github.com/remeanflow/remeanflow/gpu"
 	"github.com/remeanflow/remeanflow/internal/disk"
+	"github.com/remeanflow/remeanflow/internal/ranks"
 	"github.com/remeanflow/remeanflow/internal/settings"
 	"github.com/remeanflow/remeanflow/model"
 )
 
 // logEvery is the number of steps between read-backs of the metrics.
 const logEvery = 100
+
+// errDrifted means that no rank's weights can be trusted.
+var errDrifted = errors.New("the replicas have drifted apart")
 
 // ErrDiverged means that the loss became lastingly infinite or absurd.
 var ErrDiverged = errors.New("training diverged")
@@ -35,6 +38,13 @@ type Job struct {
 	// SaveEvery bounds the work that a crash can lose. It defaults to ten minutes,
 	// or to 100 times as long as a checkpoint takes if that is less.
 	SaveEvery time.Duration
+	// SaveSteps, if not 0, also saves every so many steps.
+	SaveSteps int
+	// Ranks, if set, share each step. All run the job, on a folder that they all see. Only
+	// the first writes, inspects and reports.
+	Ranks *ranks.Group
+	// Note, if set, is told of repairs.
+	Note func(string)
 	// Progress, if set, is called once the settings are accepted, and after each
 	// step, with the latest metrics.
 	Progress func(step int, latest Metrics)
@@ -51,23 +61,23 @@ func (job Job) CheckpointPath() string {
 	return filepath.Join(job.Dir, job.Name+".checkpoint.safetensors")
 }
 
+// PreviousPath is where the checkpoint before that goes, until the job is finished.
+func (job Job) PreviousPath() string { return filepath.Join(job.Dir, job.Name+".previous.safetensors") }
+
 // Run trains to the end, from the checkpoint if there is one. However often it
 // is killed and run again, it ends with the same bits on the same device. If ctx
 // ends, it saves a checkpoint and returns the cause. Work done with other
 // settings is refused, unless they differ only by having fewer steps: that work is
 // continued, and its model is kept as NAME-STEPS.safetensors.
-func Run(ctx context.Context, e *gpu.Engine, job Job) error {
+func Run(ctx context.Context, e *gpu.Engine, job Job) (err error) {
 	if err := compatible(job.Model, job.Source, job.Settings); err != nil {
 		return err
 	}
 	job.Settings = job.resolve(job.Model)
-	unlock, err := disk.Lock(job.Dir, ".safetensors")
-	if err != nil {
-		return err
+	r := runner{
+		Job: job, log: metricsLog{filepath.Join(job.Dir, metricsFile), cmp.Or(job.Stage, job.Name)},
+		saver: saver{path: job.CheckpointPath(), previous: job.PreviousPath(), every: job.SaveEvery},
 	}
-	defer unlock()
-
-	r := runner{Job: job, log: metricsLog{filepath.Join(job.Dir, metricsFile), cmp.Or(job.Stage, job.Name)}}
 	r.origin.Data = job.Source.Digest()
 	if r.origin.Start, err = job.Model.Digest(ctx); err != nil {
 		return err
@@ -75,26 +85,71 @@ func Run(ctx context.Context, e *gpu.Engine, job Job) error {
 	if r.origin.Settings, err = json.Marshal(job.Settings); err != nil {
 		return err
 	}
-	if finished, err := r.finished(); err != nil || finished {
+	found := findings{Origin: r.origin}
+	if job.Ranks.Leads() {
+		unlock, err := disk.Lock(job.Dir, ".safetensors")
+		if err != nil {
+			return err
+		}
+		defer unlock()
+		if found.Finished, found.Checkpoint, err = r.survey(); err != nil {
+			return err
+		}
+	}
+	if found, err = r.agree(found); err != nil || found.Finished {
 		return err
 	}
-	if err := r.begin(ctx, e); err != nil {
+	if err := r.begin(ctx, e, found.Checkpoint); err != nil {
 		return err
 	}
 	defer r.trainer.Close()
-	return r.loop(ctx)
+	if job.Ranks.Leads() {
+		err = r.lead(ctx)
+	} else {
+		err = r.follow(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	return job.Ranks.Wait() // until the model is written
 }
 
 type runner struct {
 	Job
 	origin  model.Origin
 	log     metricsLog
+	saver   saver
 	trainer *Trainer
 
-	latest    Metrics
-	extended  int // the steps of the finished model that this run continues
-	savedStep int
-	due       time.Time // of the next checkpoint
+	latest   Metrics
+	extended int // the steps of the finished model that this run continues
+}
+
+// findings are what a rank is about to do, and for the first what it found in the folder.
+type findings struct {
+	Origin               model.Origin
+	Finished, Checkpoint bool
+}
+
+func (r *runner) survey() (finished, checkpoint bool, err error) {
+	if finished, err = r.finished(); err != nil || finished {
+		return finished, false, err
+	}
+	checkpoint, err = r.saver.newest(func(text string) {
+		if r.Note != nil {
+			r.Note(text)
+		}
+	})
+	return false, checkpoint, err
+}
+
+// agree returns the first rank's findings, if all have the same job.
+func (r *runner) agree(own findings) (findings, error) {
+	all, err := ranks.Exchange(r.Ranks, own)
+	if err != nil {
+		return own, err
+	}
+	return all[0], settings.Same(fmt.Sprint("the job of rank 0, unlike that of rank ", r.Ranks.Rank(), ","), all[0].Origin, own.Origin)
 }
 
 // open opens earlier work, if this job continues it.
@@ -138,134 +193,25 @@ func (r *runner) finished() (bool, error) {
 }
 
 // begin makes the trainer, in the state of the checkpoint if there is one.
-func (r *runner) begin(ctx context.Context, e *gpu.Engine) (err error) {
+func (r *runner) begin(ctx context.Context, e *gpu.Engine, resume bool) (err error) {
 	resolved := r.Settings
 	var checkpoint *saved
-	if disk.Exists(r.CheckpointPath()) {
+	if resume {
 		if checkpoint, err = r.open(r.CheckpointPath()); err != nil {
 			return err
 		}
 		defer checkpoint.file.Close()
-		resolved.MicroBatch, r.savedStep = checkpoint.progress.MicroBatch, checkpoint.origin.Steps
+		if r.saver.step = checkpoint.origin.Steps; checkpoint.progress.Ranks == r.Ranks.Size() {
+			resolved.MicroBatch = checkpoint.progress.MicroBatch
+		}
 	}
-	if r.trainer, err = New(ctx, e, r.Model, r.Source, resolved); err != nil {
+	if r.trainer, err = newReplica(ctx, e, r.Model, r.Source, resolved, r.Ranks); err != nil {
 		return err
 	}
 	if checkpoint != nil {
-		err = r.trainer.restore(checkpoint)
-	}
-	if err == nil {
-		err = r.log.rewind(r.savedStep)
-	}
-	if err != nil {
-		r.trainer.Close()
+		if err = r.trainer.restore(checkpoint); err != nil {
+			r.trainer.Close()
+		}
 	}
 	return err
-}
-
-func (r *runner) loop(ctx context.Context) error {
-	t := r.trainer
-	steady := context.WithoutCancel(ctx) // saving is never interrupted
-	r.due = time.Now().Add(cmp.Or(r.SaveEvery, minSaveEvery))
-	r.report(t.step)
-	for t.step < r.Steps {
-		if err := t.Step(ctx); err != nil {
-			return cmp.Or(r.save(steady), err)
-		}
-		err := r.inspect(ctx)
-		switch {
-		case errors.Is(err, ErrDiverged):
-		case err != nil:
-			return cmp.Or(r.save(steady), err)
-		case t.step == r.Steps || time.Now().After(r.due):
-			err = r.save(steady)
-		case t.step%logEvery == 0:
-			err = r.record(steady)
-		}
-		if err != nil {
-			return err
-		}
-		r.report(t.step)
-	}
-	if r.extended > 0 { // pairs or a student may have been built on the shorter run's model
-		kept := filepath.Join(r.Dir, fmt.Sprintf("%s-%d.safetensors", r.Name, r.extended))
-		if err := os.Rename(r.ModelPath(), kept); err != nil {
-			return disk.Describe("write", kept, err)
-		}
-	}
-	return t.trained(steady, r.origin).Save(r.ModelPath())
-}
-
-// inspect shows only weights that work. Others are dealt with when they are saved.
-func (r *runner) inspect(ctx context.Context) error {
-	t := r.trainer
-	if r.Inspect == nil || t.step < r.Steps && t.step%max(r.InspectEvery, 1) != 0 {
-		return nil
-	}
-	if err := r.record(context.WithoutCancel(ctx)); err != nil {
-		return err
-	}
-	if healthy, err := t.healthy(ctx); err != nil || !healthy {
-		return err
-	}
-	return r.Inspect(ctx, t.step, t.trained(ctx, r.origin))
-}
-
-func (r *runner) report(step int) {
-	if r.Progress != nil {
-		r.Progress(step, r.latest)
-	}
-}
-
-// record logs the metrics, and stops a run that has diverged.
-func (r *runner) record(ctx context.Context) (err error) {
-	if r.latest.Step == r.trainer.step {
-		return nil
-	}
-	if r.latest, err = r.trainer.Metrics(ctx); err != nil {
-		return err
-	}
-	if err := r.log.add(r.latest); err != nil {
-		return err
-	}
-	if r.latest.diverged() {
-		return r.divergence()
-	}
-	return nil
-}
-
-// Bounds on the default time between checkpoints.
-const (
-	minSaveEvery = 10 * time.Second
-	maxSaveEvery = 10 * time.Minute
-)
-
-// save replaces the checkpoint, but only with weights that still work.
-func (r *runner) save(ctx context.Context) error {
-	if r.trainer.step == r.savedStep {
-		return nil
-	}
-	if err := r.record(ctx); err != nil {
-		return err
-	}
-	start := time.Now()
-	if healthy, err := r.trainer.healthy(ctx); err != nil {
-		return err
-	} else if !healthy {
-		return r.divergence()
-	}
-	if err := r.trainer.saveCheckpoint(ctx, r.CheckpointPath(), r.origin); err != nil {
-		return err
-	}
-	r.savedStep = r.trainer.step
-	r.due = time.Now().Add(cmp.Or(r.SaveEvery, min(max(100*time.Since(start), minSaveEvery), maxSaveEvery)))
-	return nil
-}
-
-func (r *runner) divergence() error {
-	kept := "no checkpoint was written"
-	if r.savedStep > 0 {
-		kept = fmt.Sprintf("%s holds the healthy step %d", r.CheckpointPath(), r.savedStep)
-	}
-	return fmt.Errorf("%w by step %d, with %d steps skipped; %s; try a lower rate", ErrDiverged, r.trainer.step, r.latest.Skipped, kept)
 }

@@ -1,6 +1,7 @@
 package train
 
 import (
+	"bytes"
 	"context"
 	"os"
 	"path/filepath"
@@ -135,4 +136,31 @@ func TestAnUnreadableImageLosesNoSteps(t *testing.T) {
 	job.Source = &unreadable{visit: 12*8 + 3}
 	require.ErrorIs(t, Run(t.Context(), gputest.Engine(t), job), os.ErrInvalid)
 	assert.Equal(t, 12, savedStep(t, job))
+}
+
+func TestADamagedCheckpointFallsBackToTheOneBefore(t *testing.T) {
+	whole := newJob(t, 30)
+	require.NoError(t, Run(t.Context(), gputest.Engine(t), whole))
+	for name, damage := range map[string]func([]byte) []byte{
+		"truncated":     func(b []byte) []byte { return b[:len(b)/2] },
+		"a flipped bit": func(b []byte) []byte { b[len(b)-9] ^= 1; return b },
+		"its header":    func(b []byte) []byte { return bytes.Replace(b, []byte("0.01"), []byte("0.03"), 1) },
+	} {
+		job, said := newJob(t, 30), ""
+		job.SaveSteps, job.Note = 10, func(note string) { said = note }
+		require.ErrorIs(t, runUntil(t, job, 14), context.Canceled)
+		require.NoError(t, os.WriteFile(job.CheckpointPath(), damage([]byte(read(t, job.CheckpointPath()))), 0o600))
+
+		first := -1
+		job.Progress = func(step int, _ Metrics) {
+			if first < 0 {
+				first = step
+			}
+		}
+		require.NoError(t, Run(t.Context(), gputest.Engine(t), job), name)
+		assert.Equal(t, 10, first, name)
+		assert.Contains(t, said, "resuming from the checkpoint before it", name)
+		assert.Equal(t, read(t, whole.ModelPath()), read(t, job.ModelPath()), name)
+		assert.NoFileExists(t, job.PreviousPath())
+	}
 }

@@ -12,6 +12,8 @@ import (
 	"fmt"
 
 	"github.com/remeanflow/remeanflow/gpu"
+	"github.com/remeanflow/remeanflow/internal/ranks"
+	"github.com/remeanflow/remeanflow/internal/settings"
 	"github.com/remeanflow/remeanflow/model"
 )
 
@@ -22,6 +24,8 @@ type Trainer struct {
 	source   Source
 	settings Settings
 	step     int // steps taken
+	ranks    *ranks.Group
+	bucket   []float32 // of the gradient, on its way to the other ranks
 
 	state, work *gpu.Arena
 	adam        gpu.Adam
@@ -35,12 +39,20 @@ type Trainer struct {
 }
 
 // New uploads a model and compiles its training step. Close the trainer after use.
-func New(ctx context.Context, e *gpu.Engine, m *model.Model, source Source, s Settings) (_ *Trainer, err error) {
+func New(ctx context.Context, e *gpu.Engine, m *model.Model, source Source, s Settings) (*Trainer, error) {
+	return newReplica(ctx, e, m, source, s, nil)
+}
+
+// newReplica makes a trainer that takes its rank's share of each batch.
+func newReplica(ctx context.Context, e *gpu.Engine, m *model.Model, source Source, s Settings, group *ranks.Group) (_ *Trainer, err error) {
 	if err := compatible(m, source, s); err != nil {
 		return nil, err
 	}
+	if s.Batch < group.Size() {
+		return nil, settings.Errorf("a batch of %d cannot be shared by %d ranks", s.Batch, group.Size())
+	}
 	s = s.resolve(m)
-	t := &Trainer{model: m, source: source, settings: s, state: e.NewArena(), work: e.NewArena()}
+	t := &Trainer{model: m, source: source, settings: s, ranks: group, state: e.NewArena(), work: e.NewArena()}
 	defer func() {
 		if err != nil {
 			t.Close()
@@ -67,7 +79,8 @@ func New(ctx context.Context, e *gpu.Engine, m *model.Model, source Source, s Se
 		}
 		t.update = append(t.update, plan)
 	}
-	t.microBatch, err = t.work.Fit(ctx, min(cmp.Or(s.MicroBatch, s.Batch), s.Batch), func(size int) error { return t.compile(ctx, size) })
+	first, end := group.Share(s.Batch)
+	t.microBatch, err = t.work.Fit(ctx, min(cmp.Or(s.MicroBatch, s.Batch), end-first), func(size int) error { return t.compile(ctx, size) })
 	if err != nil {
 		return nil, err
 	}
@@ -97,7 +110,8 @@ func (t *Trainer) compile(ctx context.Context, size int) (err error) {
 		first           bool
 	}
 	known := map[kind]microBatch{}
-	t.parts = t.settings.divide(size)
+	first, end := t.ranks.Share(t.settings.Batch)
+	t.parts = t.settings.divide(first, end, size)
 	for i := range t.parts {
 		part := &t.parts[i]
 		k := kind{len(part.places), part.intervals, i == 0}
@@ -165,11 +179,14 @@ func (t *Trainer) updateGraphs() []*gpu.Graph {
 // Step submits one training step, and does not wait for the device. If ctx ends
 // first, the step has not happened.
 func (t *Trainer) Step(ctx context.Context) error {
-	for _, part := range t.parts {
-		if err := t.load(part, t.step); err != nil {
-			return err
+	for i, part := range t.parts {
+		err := t.load(part, t.step)
+		if err == nil && t.ranks != nil && i == len(t.parts)-1 {
+			err = t.runAndSum(ctx, part.plan)
+		} else if err == nil {
+			err = part.plan.Run(ctx)
 		}
-		if err := part.plan.Run(ctx); err != nil {
+		if err != nil {
 			return err
 		}
 	}
@@ -182,7 +199,9 @@ func (t *Trainer) Step(ctx context.Context) error {
 			return err
 		}
 	}
-	t.step++
+	if t.step++; t.ranks != nil && (t.step%compareEvery == 1 || t.step == s.Steps) {
+		return t.compareReplicas(context.WithoutCancel(ctx))
+	}
 	return nil
 }
 

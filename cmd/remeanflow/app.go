@@ -1,6 +1,8 @@
 package main
 
 import (
+	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"slices"
@@ -10,6 +12,7 @@ import (
 
 	"github.com/remeanflow/remeanflow/gpu"
 	"github.com/remeanflow/remeanflow/gpu/device"
+	"github.com/remeanflow/remeanflow/internal/ranks"
 	"github.com/remeanflow/remeanflow/model/load"
 	"github.com/remeanflow/remeanflow/train/recipe"
 )
@@ -19,6 +22,9 @@ import (
 type app struct {
 	stdout, stderr io.Writer
 	selector       string
+	ranks          *ranks.Group // nil for a process on its own
+	stop           context.CancelCauseFunc
+	resumable      bool
 
 	engine *gpu.Engine
 	named  bool     // the device has been
@@ -26,8 +32,23 @@ type app struct {
 	notes  []string // each is said once
 }
 
+// open gives each rank a GPU of its own, unless the user has picked the devices.
 func (a *app) open() (_ *gpu.Engine, err error) {
-	a.engine, err = gpu.Open(a.selector)
+	selector, shareOut := a.selector, a.ranks != nil && slices.Contains([]string{"", "auto", "gpu"}, a.selector)
+	if shareOut {
+		if selector, err = device.ForRank(a.ranks.Local()); err != nil {
+			return nil, err
+		}
+	}
+	if a.engine, err = gpu.Open(cmp.Or(selector, a.selector)); err != nil || !shareOut {
+		return a.engine, err
+	}
+	all, err := ranks.Exchange(a.ranks, a.engine.Device().Info())
+	for rank, info := range all {
+		if other := slices.Index(all, info); other < rank && info.Kind != device.Software && strings.Trim(info.UUID, "0-") != "" {
+			return nil, fmt.Errorf("ranks %d and %d would share the GPU %s; start one rank for each GPU", other, rank, info.UUID)
+		}
+	}
 	return a.engine, err
 }
 
@@ -48,6 +69,9 @@ func (a *app) progress(stage string, done, total int, note string) {
 			fmt.Fprintf(a.stderr, "no GPU found: using the software driver %s\n", info.Name)
 		} else {
 			fmt.Fprintf(a.stderr, "using %s\n", info)
+		}
+		if a.ranks != nil {
+			fmt.Fprintf(a.stderr, "this is the first of %d ranks\n", a.ranks.Size())
 		}
 	}
 	if a.meter == nil || a.meter.stage != stage || a.meter.total != total {
@@ -102,7 +126,7 @@ func (a *app) list(lines []string) {
 // runner opens the device for a recipe.
 func (a *app) runner(r recipe.Recipe) (recipe.Runner, error) {
 	e, err := a.open()
-	return recipe.Runner{Engine: e, Recipe: r, Note: a.note, Progress: func(p recipe.Progress) {
+	return recipe.Runner{Engine: e, Recipe: r, Ranks: a.ranks, Note: a.note, Progress: func(p recipe.Progress) {
 		var note strings.Builder
 		if m := p.Metrics; m.Step > 0 {
 			fmt.Fprintf(&note, "loss %.4f", m.Loss)

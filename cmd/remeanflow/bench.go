@@ -18,6 +18,7 @@ import (
 func benchCommand() command {
 	return command{
 		name: "bench", usage: "[--full] [--only PATTERN] [--profile] [--json]", example: "--full --only 'sit.*meanflow' --profile",
+		alone:   true,
 		summary: "Measure kernels, training steps and sampling on a device",
 		declare: func(flags *pflag.FlagSet) action {
 			var options bench.Options

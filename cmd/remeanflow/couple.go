@@ -18,8 +18,9 @@ const (
 func coupleCommand() command {
 	return command{
 		name: "couple", usage: "--teacher MODEL --out DIR [--count N] [--real N --data PATH] [--import FILE]",
-		example: "--teacher runs/fashion --out runs/fashion/pairs --count 20000",
-		summary: "Make reflow pairs: noise, with the image that a teacher's flow joins it to",
+		example:   "--teacher runs/fashion --out runs/fashion/pairs --count 20000",
+		resumable: true,
+		summary:   "Make reflow pairs: noise, with the image that a teacher's flow joins it to",
 		declare: func(flags *pflag.FlagSet) action {
 			options := newRecipeFlags(flags, "")
 			options.alias("teacher", "teacher", teacherUsage)

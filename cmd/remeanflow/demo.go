@@ -12,7 +12,8 @@ import (
 func demoCommand() command {
 	return command{
 		name: "demo", usage: "[--out DIR]", example: "--out runs/demo",
-		summary: "Run the whole method on built-in Fashion-MNIST images, in minutes",
+		resumable: true,
+		summary:   "Run the whole method on built-in Fashion-MNIST images, in minutes",
 		declare: func(flags *pflag.FlagSet) action {
 			out := flags.String("out", "runs/demo", "the run folder `DIR`")
 			options := newRecipeFlags(flags, "demo")

@@ -9,8 +9,9 @@ import (
 func distillCommand() command {
 	return command{
 		name: "distill", usage: "--teacher MODEL --couplings DIR --out DIR [--steps N] [--guidance W]",
-		example: "--teacher runs/fashion --couplings runs/fashion/pairs --out runs/fashion --steps 5000",
-		summary: "Train a one-step student on a teacher's pairs, by MeanFlow",
+		example:   "--teacher runs/fashion --couplings runs/fashion/pairs --out runs/fashion --steps 5000",
+		resumable: true,
+		summary:   "Train a one-step student on a teacher's pairs, by MeanFlow",
 		declare: func(flags *pflag.FlagSet) action {
 			options := newRecipeFlags(flags, "")
 			options.alias("teacher", "teacher", teacherUsage)

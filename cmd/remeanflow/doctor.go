@@ -22,8 +22,15 @@ func doctorCommand() command {
 			both := flags.Bool("all-schedules", false, "also check the schedule that this device does not use")
 
 			return func(ctx context.Context, app *app) error {
-				for i, info := range device.Adapters() {
-					app.printf("adapter %d: %s\n", i, info)
+				adapters, err := device.Adapters()
+				if err != nil {
+					return err
+				}
+				for i, info := range adapters {
+					if app.printf("adapter %d: %s", i, info); info.UUID != "" {
+						app.printf(", %d MiB, at %s, UUID %s", info.Memory>>20, info.Bus, info.UUID)
+					}
+					app.printf("\n")
 				}
 				e, err := app.open()
 				if err != nil {

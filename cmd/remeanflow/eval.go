@@ -73,7 +73,7 @@ func runEval(ctx context.Context, app *app, job eval.Job, sheetPath string, asJS
 	if job.Engine, err = app.open(); err != nil {
 		return err
 	}
-	job.Note, job.Sheet = app.note, sheetPath != ""
+	job.Ranks, job.Note, job.Sheet = app.ranks, app.note, sheetPath != ""
 	job.Progress = func(stage string, done, total int) { app.progress(stage, done, total, "") }
 	r, sheet, err := job.Run(ctx)
 	if err != nil {
@@ -87,7 +87,7 @@ func runEval(ctx context.Context, app *app, job eval.Job, sheetPath string, asJS
 	} else {
 		printScores(app, r)
 	}
-	if err == nil && sheet != nil {
+	if err == nil && sheet != nil && app.ranks.Leads() {
 		err = picture.Save(sheetPath, sheet)
 	}
 	return err

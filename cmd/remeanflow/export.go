@@ -12,6 +12,7 @@ import (
 func exportCommand() command {
 	return command{
 		name: "export", usage: "--model MODEL --out DIR", example: "--model runs/demo --out exported",
+		alone:   true,
 		summary: "Write a model as safetensors, with a PyTorch module that samples it",
 		declare: func(flags *pflag.FlagSet) action {
 			path := flags.String("model", "", modelUsage)

@@ -26,6 +26,7 @@ import (
 func infoCommand() command {
 	return command{
 		name: "info", usage: "FILE", arguments: 1, example: "runs/demo/student.safetensors",
+		alone:   true,
 		summary: "Describe a model, checkpoint, VAE, run folder, store of pairs, data set, array or recipe",
 		declare: func(flags *pflag.FlagSet) action {
 			loader := loader(flags)

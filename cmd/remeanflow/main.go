@@ -8,10 +8,9 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"slices"
 	"strings"
-	"syscall"
+	"time"
 	"unicode"
 
 	"github.com/spf13/pflag"
@@ -23,7 +22,9 @@ import (
 type command struct {
 	name, usage, summary, example string
 	arguments                     int
-	declare                       func(*pflag.FlagSet) action
+	// A resumable command saves its work when it is stopped. One that is alone takes no ranks.
+	resumable, alone bool
+	declare          func(*pflag.FlagSet) action
 }
 
 type action func(ctx context.Context, app *app) error
@@ -33,29 +34,10 @@ func commands() []command {
 		sampleCommand(), evalCommand(), exportCommand(), toyCommand(), infoCommand(), doctorCommand(), benchCommand()}
 }
 
-func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop) // a second signal kills at once
-	os.Exit(run(ctx, os.Args[1:], os.Stdout, os.Stderr))
-}
+func main() { os.Exit(run(context.Background(), os.Args[1:], os.Stdout, os.Stderr)) }
 
-// run returns the exit status: 0, 1 for a failure, or 2 for wrong usage.
-func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
-	err := dispatch(ctx, args, stdout, stderr)
-	if err == nil {
-		return 0
-	}
-	if ctx.Err() != nil && errors.Is(err, context.Cause(ctx)) {
-		err = errors.New("interrupted; the same command resumes any training or pairs")
-	}
-	fmt.Fprintln(stderr, "remeanflow:", printable(err.Error()))
-	if _, ok := errors.AsType[*settings.Error](err); ok {
-		return 2
-	}
-	return 1
-}
-
-func dispatch(ctx context.Context, args []string, stdout, stderr io.Writer) error {
+func dispatch(ctx context.Context, args []string, app *app) error {
+	stdout, stderr := app.stdout, app.stderr
 	if len(args) == 2 && args[0] == "help" {
 		args = []string{args[1], "--help"}
 	}
@@ -77,9 +59,12 @@ func dispatch(ctx context.Context, args []string, stdout, stderr io.Writer) erro
 	flags.SortFlags = false
 	flags.SetOutput(io.Discard)
 	act := c.declare(flags)
-	app := &app{stdout: stdout, stderr: stderr}
 	flags.StringVar(&app.selector, "device", os.Getenv("REMEANFLOW_DEVICE"),
 		"`DEVICE`: auto, gpu, cpu, a number from doctor, or part of a name (default $REMEANFLOW_DEVICE, or auto)")
+	var limit time.Duration
+	if app.resumable = c.resumable; c.resumable {
+		flags.DurationVar(&limit, "max-time", 0, "save and stop after this `DURATION`, such as 3h50m")
+	}
 	switch err := flags.Parse(args[1:]); {
 	case errors.Is(err, pflag.ErrHelp):
 		fmt.Fprintf(stdout, "%s.\n\nUsage:\n  remeanflow %s %s\n\nFlags:\n%s\nExample:\n  remeanflow %s %s\n",
@@ -91,6 +76,12 @@ func dispatch(ctx context.Context, args []string, stdout, stderr io.Writer) erro
 		return settings.Errorf("unexpected argument %q; usage: remeanflow %s %s", flags.Arg(c.arguments), c.name, c.usage)
 	case flags.NArg() < c.arguments:
 		return settings.Errorf("usage: remeanflow %s %s", c.name, c.usage)
+	case limit < 0:
+		return settings.Errorf("--max-time is %v; it must be above 0", limit)
+	case c.alone && app.ranks != nil:
+		return settings.Errorf("%s does not share its work; run it as one process", c.name)
+	case limit > 0:
+		defer time.AfterFunc(limit, func() { app.stop(errPaused) }).Stop()
 	}
 	defer app.close()
 	return act(ctx, app)

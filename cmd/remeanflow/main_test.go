@@ -7,6 +7,7 @@ import (
 	"image/png"
 	"io"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -40,6 +41,17 @@ func call(t *testing.T, line string) (status int, stdout, stderr string) {
 	var out, log bytes.Buffer
 	status = run(t.Context(), strings.Fields(line), &out, &log)
 	return status, out.String(), log.String()
+}
+
+// process is the program, behind a launcher's words if there are any.
+func process(t *testing.T, launcher []string, line string) *exec.Cmd {
+	t.Helper()
+	program, err := os.Executable()
+	require.NoError(t, err)
+	words := slices.Concat(launcher, []string{program}, strings.Fields(line))
+	cmd := exec.CommandContext(t.Context(), words[0], words[1:]...)
+	cmd.Env = append(os.Environ(), asProgram+"=1")
+	return cmd
 }
 
 func succeed(t *testing.T, line string) string {

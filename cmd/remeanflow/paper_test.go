@@ -3,8 +3,6 @@ package main
 import (
 	"encoding/json"
 	"image"
-	"os"
-	"os/exec"
 	"strings"
 	"testing"
 
@@ -122,9 +120,7 @@ func TestStudents(t *testing.T) {
 		const couple = "couple --teacher plain --count 4000 --steps 2 --out "
 		var jobs errgroup.Group
 		for range 2 {
-			job := exec.CommandContext(t.Context(), program(t), strings.Fields(couple+"shared")...)
-			job.Env = append(os.Environ(), asProgram+"=1")
-			jobs.Go(job.Run)
+			jobs.Go(process(t, nil, couple+"shared").Run)
 		}
 		require.NoError(t, jobs.Wait())
 		succeed(t, couple+"split --shard 1/2")
@@ -134,13 +130,6 @@ func TestStudents(t *testing.T) {
 		}
 		assert.Contains(t, succeed(t, "info shared"), "every checksum is right")
 	})
-}
-
-func program(t *testing.T) string {
-	t.Helper()
-	path, err := os.Executable()
-	require.NoError(t, err)
-	return path
 }
 
 func TestToy(t *testing.T) {

@@ -14,8 +14,9 @@ const dataUsage = "`PATH` of the images: a folder, zip or tar of pictures, IDX o
 func pretrainCommand() command {
 	return command{
 		name: "pretrain", usage: "--data PATH --out DIR [--arch NAME] [--from MODEL] [--steps N]",
-		example: "--data /usr/share/datasets/fashion-mnist --out runs/fashion --steps 5000",
-		summary: "Train or fine-tune a many-step teacher by flow matching",
+		example:   "--data /usr/share/datasets/fashion-mnist --out runs/fashion --steps 5000",
+		resumable: true,
+		summary:   "Train or fine-tune a many-step teacher by flow matching",
 		declare: func(flags *pflag.FlagSet) action {
 			options := newRecipeFlags(flags, "")
 			options.alias("data", "data", dataUsage)

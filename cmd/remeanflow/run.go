@@ -14,8 +14,9 @@ import (
 func runCommand() command {
 	return command{
 		name: "run", usage: "--recipe NAME|FILE --out DIR [--teacher MODEL] [--data PATH] [--dry-run]",
-		example: "--recipe small --data /usr/share/datasets/fashion-mnist --out runs/fashion",
-		summary: "Run every stage of a recipe: pretrain, couple and distill",
+		example:   "--recipe small --data /usr/share/datasets/fashion-mnist --out runs/fashion",
+		resumable: true,
+		summary:   "Run every stage of a recipe: pretrain, couple and distill",
 		declare: func(flags *pflag.FlagSet) action {
 			out := flags.String("out", "", "the run folder `DIR`; work found there is resumed")
 			options := newRecipeFlags(flags, "")

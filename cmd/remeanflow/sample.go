@@ -32,7 +32,7 @@ func sampleCommand() command {
 					return err
 				}
 				defer subject.close()
-				request.VAE = subject.vae
+				request.VAE, request.Ranks = subject.vae, app.ranks
 				job, err := request.Prepare(subject.model, subject.options, *out)
 				if err != nil {
 					return err

@@ -4,24 +4,31 @@ package main
 
 import (
 	"bufio"
+	"fmt"
 	"io"
 	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/remeanflow/remeanflow/internal/disk"
 )
 
 // start runs the program, and returns once it has reported on a stage, or ended.
 func start(t *testing.T, line, stage string) (*exec.Cmd, io.Reader) {
 	t.Helper()
-	cmd := exec.CommandContext(t.Context(), os.Args[0], strings.Fields(line)...)
-	cmd.Env = append(os.Environ(), asProgram+"=1")
+	return startCommand(t, process(t, nil, line), stage)
+}
+
+func startCommand(t *testing.T, cmd *exec.Cmd, stage string) (*exec.Cmd, io.Reader) {
+	t.Helper()
 	stderr, err := cmd.StderrPipe()
 	require.NoError(t, err)
 	require.NoError(t, cmd.Start())
@@ -33,16 +40,19 @@ func start(t *testing.T, line, stage string) (*exec.Cmd, io.Reader) {
 	}
 }
 
-// Saving all the time makes most kills land inside a write.
-func TestKillsChangeNothing(t *testing.T) {
-	const line = "run --recipe demo" + tiny + " --set pretrain.steps=200 --set distill.steps=200" +
-		" --set couple.count=3000 --set couple.batch=32 --set save_every=0.001 --out "
+func TestKillsChangeNothing(t *testing.T) { killRepeatedly(t, 4) }
+
+// killRepeatedly kills each stage so many times. Saving all the time makes most kills land
+// inside a write.
+func killRepeatedly(t *testing.T, kills int) {
+	line := "run --recipe demo" + tiny + fmt.Sprintf(" --set pretrain.steps=%d --set distill.steps=%[1]d --set couple.count=%d", 100*kills, 750*kills) +
+		" --set couple.batch=32 --set save_every=0.001 --out "
 	whole, killed := t.TempDir(), t.TempDir()
 	succeed(t, line+whole)
 
 	rng := rand.New(rand.NewPCG(1, 1))
 	for _, stage := range []string{"pretrain", "couple", "distill"} {
-		for range 4 {
+		for range kills {
 			cmd, _ := start(t, line+killed, stage)
 			time.Sleep(time.Duration(rng.IntN(400)) * time.Millisecond)
 			require.NoError(t, cmd.Process.Kill())
@@ -75,4 +85,39 @@ func TestInterruptSaves(t *testing.T) {
 	assert.Equal(t, 1, cmd.ProcessState.ExitCode())
 	assert.Contains(t, string(rest), "interrupted")
 	assert.Regexp(t, `trained +\d{3,} steps`, succeed(t, "info "+dir))
+}
+
+func TestAPauseSavesAndIsNoFailure(t *testing.T) {
+	dir := t.TempDir()
+	line := "pretrain --recipe demo" + tiny + " --set pretrain.steps=100000000 --set save_every=100000 --out " + dir
+	cmd, stderr := start(t, line, "pretrain")
+	require.Eventually(t, func() bool { return disk.Exists(filepath.Join(dir, "metrics.jsonl")) }, 5*time.Minute, 10*time.Millisecond)
+	require.NoError(t, cmd.Process.Signal(syscall.SIGUSR1))
+	rest, err := io.ReadAll(stderr)
+	require.NoError(t, err)
+	require.NoError(t, cmd.Wait())
+	assert.Contains(t, string(rest), "paused")
+	assert.Regexp(t, `trained +\d{3,} steps`, succeed(t, "info "+dir))
+
+	status, stdout, log := call(t, line+" --max-time 1s")
+	assert.Zero(t, status)
+	assert.Empty(t, stdout, "there is no model yet")
+	assert.Contains(t, log, "paused")
+}
+
+// A limit on the size of files fails a write half way, as a full disk does.
+func TestAFailedWriteLeavesTheCheckpointWhole(t *testing.T) {
+	dir := t.TempDir()
+	line := "pretrain --recipe demo" + tiny + " --out " + dir
+	succeed(t, line)
+	before := read(t, filepath.Join(dir, "teacher.checkpoint.safetensors"))
+	line += " --set pretrain.steps=40 --set eval.times=0"
+
+	cmd := process(t, []string{"sh", "-c", `ulimit -f 100; exec "$0" "$@"`}, line)
+	cmd.Env = append(cmd.Env, "MESA_SHADER_CACHE_DISABLE=true")
+	output, err := cmd.CombinedOutput()
+	require.Error(t, err)
+	assert.Regexp(t, `remeanflow: write .*: file too large\n$`, string(output))
+	assert.Equal(t, before, read(t, filepath.Join(dir, "teacher.checkpoint.safetensors")))
+	succeed(t, line)
 }

@@ -16,6 +16,7 @@ import (
 func toyCommand() command {
 	return command{
 		name: "toy", usage: "[--out DIR] [--paper]", example: "--out runs/toy --ratio 3",
+		alone:   true,
 		summary: "Compare the one-step methods on points in the plane, as the paper's figure 2 does",
 		declare: func(flags *pflag.FlagSet) action {
 			out := flags.String("out", "runs/toy", "the folder `DIR` for toy.png and toy.json")

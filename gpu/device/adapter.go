@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -32,6 +31,13 @@ type Info struct {
 	Name    string // such as "NVIDIA A100-SXM4-80GB"
 	Backend string // vulkan, metal or d3d12
 	Kind    Kind
+
+	// These are known only on Linux.
+	UUID   string // as nvidia-smi shows it, without "GPU-"
+	Bus    string // the PCI address
+	Memory int    // in bytes
+
+	vendor uint32
 }
 
 func (i Info) String() string {
@@ -42,37 +48,67 @@ func (i Info) String() string {
 var ErrNoDriver = errors.New("no Vulkan driver found: install your GPU's driver, or Mesa's " +
 	"(apt-get install mesa-vulkan-drivers libvulkan1; without root, run under scripts/with-vulkan)")
 
-// Adapters lists the machine's adapters, the most capable first. An adapter's
+// Adapters lists those that this process may use, the most capable first. An adapter's
 // place in the list is its number for [Open].
-func Adapters() []Info {
-	s := enumerate()
-	defer s.release()
-	return s.infos
+func Adapters() ([]Info, error) {
+	s, err := enumerate()
+	s.release()
+	return s.infos, err
 }
 
-// adapterSet holds an instance and its adapters, in the order of infos.
+// adapterSet holds an instance and its adapters.
 type adapterSet struct {
 	instance *wgpu.Instance
-	adapters []*wgpu.Adapter
-	infos    []Info
+	adapters []*wgpu.Adapter // all of them
+	infos    []Info          // those that may be used
+	places   []int           // of those, among all
+	// unreachable is why there is no GPU among them, although the machine has one.
+	unreachable error
 }
 
-func enumerate() adapterSet {
+// enumerate returns a set to release, even with an error.
+func enumerate() (s adapterSet, err error) {
+	m := thisMachine()
+	s, all := list()
+	hasGPU := func() bool { return len(all) > 0 && all[0].Kind != Software }
+	if !hasGPU() && m.usableNVIDIA() > 0 && m.chosenDrivers() == "" && m.nvidiaLibrary() != "" {
+		if undo, _ := supplyManifests(m.nvidiaLibrary()); undo != nil { // if it fails, there is a diagnosis
+			s.release()
+			if s, all = list(); !hasGPU() {
+				undo()
+				s.release()
+				s, all = list()
+			}
+		}
+	}
+	if hasGPU() {
+		identify(all, cards())
+	} else {
+		s.unreachable = m.diagnose()
+	}
+	s.places, err = m.visible(all)
+	for _, place := range s.places {
+		s.infos = append(s.infos, all[place])
+	}
+	return s, err
+}
+
+func list() (s adapterSet, all []Info) {
 	// Mesa's device-select layer looks for a desktop session, and complains
 	// on standard error when a server has none.
 	setDefaultEnv("NODEVICE_SELECT", "1")
 	setDefaultEnv("MESA_VK_IGNORE_CONFORMANCE_WARNING", "1")
 	wgpu.SetLogLevel(wgpu.LogLevelError)
 
-	s := adapterSet{instance: createInstance()}
+	s.instance = createInstance()
 	s.adapters = s.instance.EnumerateAdapters(nil)
 	slices.SortStableFunc(s.adapters, func(a, b *wgpu.Adapter) int {
 		return int(describe(a).Kind - describe(b).Kind)
 	})
 	for _, a := range s.adapters {
-		s.infos = append(s.infos, describe(a))
+		all = append(all, describe(a))
 	}
-	return s
+	return s, all
 }
 
 func (s adapterSet) release() {
@@ -95,6 +131,7 @@ func describe(a *wgpu.Adapter) Info {
 		Name:    raw.DriverDescription,
 		Backend: raw.BackendType.String(),
 		Kind:    Virtual,
+		vendor:  raw.VendorId,
 	}
 	switch raw.AdapterType {
 	case wgpu.AdapterTypeDiscreteGPU:
@@ -107,15 +144,15 @@ func describe(a *wgpu.Adapter) Info {
 	return info
 }
 
-// choose resolves a selector of [Open] to a place in infos. gpuFile names a
-// device file which shows that the machine has a GPU, or is empty.
-func choose(infos []Info, selector, gpuFile string) (int, error) {
+// choose resolves a selector of [Open] to a place in infos. If the machine has a
+// GPU that is not among them, unreachable says why.
+func choose(infos []Info, selector string, unreachable error) (int, error) {
 	match := func(i Info) bool { return strings.Contains(strings.ToLower(i.Name), strings.ToLower(selector)) }
 	switch selector {
 	case "", "auto", "gpu":
 		hasGPU := len(infos) > 0 && infos[0].Kind != Software
-		if !hasGPU && gpuFile != "" {
-			return 0, unreachableGPU(gpuFile)
+		if !hasGPU && unreachable != nil {
+			return 0, unreachable
 		}
 		match = func(Info) bool { return hasGPU || selector != "gpu" }
 	case "cpu":
@@ -136,30 +173,4 @@ func choose(infos []Info, selector, gpuFile string) (int, error) {
 		return 0, fmt.Errorf("no device matches %q; this machine has %s", selector, strings.Join(names, "; "))
 	}
 	return n, nil
-}
-
-func unreachableGPU(file string) error {
-	fix := "install its Vulkan driver (apt-get install mesa-vulkan-drivers libvulkan1) and join the render group"
-	if strings.Contains(file, "nvidia") {
-		fix = "install NVIDIA's Vulkan manifest, libvulkan1 and libegl1, turn MIG off, " +
-			"and in a container add graphics to NVIDIA_DRIVER_CAPABILITIES"
-	}
-	return fmt.Errorf("this machine has a GPU (%s) that Vulkan cannot reach: %s; or pass --device cpu", file, fix)
-}
-
-// findGPUFile returns a Linux device file that belongs to a GPU, or "".
-// Virtual machines have render nodes for display adapters that cannot compute,
-// so those count only if NVIDIA, AMD or Intel made them.
-func findGPUFile() string {
-	if files, _ := filepath.Glob("/dev/nvidia[0-9]*"); len(files) > 0 {
-		return files[0]
-	}
-	nodes, _ := filepath.Glob("/dev/dri/renderD*")
-	for _, node := range nodes {
-		vendor, _ := os.ReadFile("/sys/class/drm/" + filepath.Base(node) + "/device/vendor")
-		if slices.Contains([]string{"0x10de", "0x1002", "0x8086"}, strings.TrimSpace(string(vendor))) {
-			return node
-		}
-	}
-	return ""
 }

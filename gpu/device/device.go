@@ -63,20 +63,23 @@ type Device struct {
 //	a number      that entry of [Adapters]
 //	other text    the first adapter whose name contains it
 func Open(selector string) (*Device, error) {
-	set := enumerate()
-	n, err := choose(set.infos, selector, findGPUFile())
+	set, err := enumerate()
+	var n int
+	if err == nil {
+		n, err = choose(set.infos, selector, set.unreachable)
+	}
 	if err != nil {
 		set.release()
 		return nil, err
 	}
 	// GetLimits returns some uninitialised fields; these are sound.
-	offered := set.adapters[n].GetLimits().Limits
+	offered := set.adapters[set.places[n]].GetLimits().Limits
 	limits := Limits{
 		BindingBytes:   int(min(offered.MaxStorageBufferBindingSize, offered.MaxBufferSize, 1<<31)) / Alignment * Alignment,
 		Bindings:       int(min(offered.MaxStorageBuffersPerShaderStage, 24)),
 		WorkgroupBytes: int(offered.MaxComputeWorkgroupStorageSize),
 	}
-	dev := requestDevice(set.adapters[n], limits)
+	dev := requestDevice(set.adapters[set.places[n]], limits)
 	if dev == nil {
 		set.release()
 		return nil, fmt.Errorf("%s refused to open", set.infos[n])

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -176,10 +177,11 @@ func TestChoose(t *testing.T) {
 	software := Info{Name: "llvmpipe", Kind: Software}
 	server := []Info{{Name: "NVIDIA A100", Kind: Discrete}, {Name: "Intel UHD", Kind: Integrated}, software}
 	for _, tc := range []struct {
-		name, selector, gpuFile string
-		infos                   []Info
-		want                    int
-		err                     string
+		name, selector string
+		unreachable    error
+		infos          []Info
+		want           int
+		err            string
 	}{
 		{name: "the best by default", infos: server},
 		{name: "by number", selector: "1", infos: server, want: 1},
@@ -188,12 +190,12 @@ func TestChoose(t *testing.T) {
 		{name: "no such number", selector: "3", infos: server, err: "0: NVIDIA A100"},
 		{name: "no GPU in the machine", infos: []Info{software}},
 		{name: "a GPU demanded", selector: "gpu", infos: []Info{software}, err: "no device matches"},
-		{name: "a GPU out of reach", gpuFile: "/dev/nvidia0", infos: []Info{software}, err: "NVIDIA_DRIVER_CAPABILITIES"},
-		{name: "cpu despite it", selector: "cpu", gpuFile: "/dev/nvidia0", infos: []Info{software}},
+		{name: "a GPU out of reach", unreachable: errors.New("no loader"), infos: []Info{software}, err: "no loader"},
+		{name: "cpu despite it", selector: "cpu", unreachable: errors.New("no loader"), infos: []Info{software}},
 		{name: "no driver", err: "no Vulkan driver"},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			got, err := choose(tc.infos, tc.selector, tc.gpuFile)
+			got, err := choose(tc.infos, tc.selector, tc.unreachable)
 			if tc.err != "" {
 				assert.ErrorContains(t, err, tc.err)
 				return

@@ -15,7 +15,7 @@ import (
 // one in the host's memory gets the process killed later.
 func defaultBudget(info Info) int {
 	if info.Kind == Discrete {
-		return cmp.Or(int(localHeap(info)/10*9), math.MaxInt)
+		return cmp.Or(info.Memory/10*9, math.MaxInt)
 	}
 	total := cmp.Or(memory.TotalMemory(), math.MaxInt)
 	text, _ := os.ReadFile("/sys/fs/cgroup/memory.max") // a container's limit, if there is one

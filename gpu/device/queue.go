@@ -105,7 +105,12 @@ func (d *Device) poll(ctx context.Context, done func() bool) error {
 			return context.Cause(ctx)
 		}
 		// Waking costs a software driver a core, so back off as the wait grows.
+		// Meanwhile others may use the device.
+		d.mu.Unlock()
 		nap(min(max(time.Since(start)/4, 50*time.Microsecond), 2*time.Millisecond))
+		if d.mu.Lock(); d.device == nil {
+			return errClosed
+		}
 	}
 	return nil
 }

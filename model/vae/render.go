@@ -2,6 +2,7 @@ package vae
 
 import (
 	"context"
+	"slices"
 
 	"github.com/remeanflow/remeanflow/gpu"
 	"github.com/remeanflow/remeanflow/internal/settings"
@@ -37,12 +38,19 @@ func NewRenderer(ctx context.Context, e *gpu.Engine, d model.Description, v *VAE
 	return r, err
 }
 
-// Render returns the bytes of one image.
-func (r Renderer) Render(ctx context.Context, x []float32) ([]byte, error) {
+// Render returns the bytes of some images.
+func (r Renderer) Render(ctx context.Context, x []float32) (pixels []byte, err error) {
 	if r.decoder == nil {
 		return model.ToPixels(x), nil
 	}
-	return r.decoder.Decode(ctx, x)
+	for image := range slices.Chunk(x, r.decoder.in.Shape().Len()) {
+		picture, err := r.decoder.Decode(ctx, image)
+		if err != nil {
+			return nil, err
+		}
+		pixels = append(pixels, picture...)
+	}
+	return pixels, nil
 }
 
 // Close frees any device memory.

@@ -10,7 +10,9 @@ import (
 	"github.com/remeanflow/remeanflow/gpu"
 	"github.com/remeanflow/remeanflow/internal/disk"
 	"github.com/remeanflow/remeanflow/internal/npy"
+	"github.com/remeanflow/remeanflow/internal/ranks"
 	"github.com/remeanflow/remeanflow/internal/settings"
+	"github.com/remeanflow/remeanflow/internal/tensorfile"
 	"github.com/remeanflow/remeanflow/model"
 	"github.com/remeanflow/remeanflow/model/vae"
 	"github.com/remeanflow/remeanflow/sample"
@@ -30,6 +32,8 @@ type Request struct {
 	NoiseFile, LabelsFile string
 	// VAE turns a latent model's values into pictures.
 	VAE *vae.VAE
+	// Ranks, if set, all run the job and share its batches. The first writes.
+	Ranks *ranks.Group
 }
 
 // A Job is a request that has been checked, and needs only a device.
@@ -38,6 +42,7 @@ type Job struct {
 	options sample.Options
 	seed    uint64
 	target  Target
+	ranks   *ranks.Group
 	vae     *vae.VAE
 	noise   *npy.Array
 	files   []*npy.File
@@ -50,7 +55,7 @@ func (r Request) Prepare(m *model.Model, options sample.Options, path string) (*
 	if err != nil {
 		return nil, err
 	}
-	j := &Job{model: m, options: options, seed: r.Seed, target: Target{Path: path, Geometry: m.Geometry, Picture: m.Geometry}}
+	j := &Job{model: m, options: options, seed: r.Seed, ranks: r.Ranks, target: Target{Path: path, Geometry: m.Geometry}}
 	if err := j.prepare(r); err != nil {
 		j.Close()
 		return nil, err
@@ -68,7 +73,7 @@ func (j *Job) prepare(r Request) (err error) {
 		}
 	}
 	if j.vae = r.VAE; !j.target.Raw() {
-		if j.target.Picture, err = vae.PicturesOf(j.model.Description, j.vae); err != nil {
+		if j.target.Geometry, err = vae.PicturesOf(j.model.Description, j.vae); err != nil {
 			return err
 		}
 	}
@@ -102,7 +107,9 @@ func (j *Job) prepare(r Request) (err error) {
 			j.target.Columns = classes * max(int(math.Sqrt(float64(r.Count)))/classes, 1)
 		}
 	}
-	j.options.Batch = min(j.options.Batch, r.Count)
+	if j.options.Batch = min(j.options.Batch, (r.Count-1)/j.ranks.Size()+1); !j.ranks.Leads() {
+		return nil
+	}
 	return j.target.Check()
 }
 
@@ -151,30 +158,40 @@ type Result struct {
 
 // Run makes and writes the images. It calls progress with the number made so far.
 func (j *Job) Run(ctx context.Context, e *gpu.Engine, progress func(done int)) (Result, error) {
+	finish := func(x []float32) ([]byte, error) { return tensorfile.Bytes(j.model.Geometry.ChannelsFirst(x)), nil }
 	if !j.target.Raw() {
 		r, err := vae.NewRenderer(ctx, e, j.model.Description, j.vae) // first, in case it cannot fit
 		if err != nil {
 			return Result{}, err
 		}
 		defer r.Close()
-		j.target.Pixels = func(x []float32) ([]byte, error) { return r.Render(ctx, x) }
+		finish = func(x []float32) ([]byte, error) { return r.Render(ctx, x) }
 	}
 	s, err := sample.New(ctx, e, j.model, j.options)
 	if err != nil {
 		return Result{}, err
 	}
 	defer s.Close()
-	return Result{s.Choice(), s.Evaluations()}, j.target.Write(func(yield func([]float32, error) bool) {
-		done := 0
-		progress(done)
-		for labels := range slices.Chunk(j.target.Labels, s.Options().Batch) {
-			if !yield(j.generate(ctx, s, done, labels)) {
-				return
-			}
-			done += len(labels)
-			progress(done)
+
+	size, count := j.options.Batch, j.Count() // the same on every rank, whatever fits there
+	progress(0)
+	batches := j.ranks.Spread((count-1)/size+1, func(i int) ([]byte, error) {
+		x, err := j.generate(ctx, s, i*size, j.target.Labels[i*size:min((i+1)*size, count)])
+		if err != nil {
+			return nil, err
 		}
+		defer progress(min((i+j.ranks.Size())*size, count))
+		return finish(x)
 	})
+	if j.ranks.Leads() {
+		return Result{s.Choice(), s.Evaluations()}, j.target.Write(batches)
+	}
+	for _, err := range batches {
+		if err != nil {
+			return Result{}, err
+		}
+	}
+	return Result{s.Choice(), s.Evaluations()}, nil
 }
 
 func (j *Job) generate(ctx context.Context, s *sample.Sampler, first int, labels []int) ([]float32, error) {

@@ -37,17 +37,14 @@ const maxGridPixels = 1 << 27
 //	other  a folder of numbered PNG files, and labels.csv
 type Target struct {
 	Path     string
-	Geometry model.Geometry // of the values
+	Geometry model.Geometry // of the pictures, or of the raw values
 	Labels   []int          // one for each image
 	Columns  int            // of a grid; 0 makes it square
-
-	// Picture is the size of a picture, and Pixels makes one from an image's values.
-	Picture model.Geometry
-	Pixels  func(x []float32) ([]byte, error)
 }
 
-// Batches yields images [n,H,W,C] until there is one for each label.
-type Batches = iter.Seq2[[]float32, error]
+// Batches yields images until there is one for each label: pixels [n,H,W,C], or for a raw
+// target float32 [n,C,H,W].
+type Batches = iter.Seq2[[]byte, error]
 
 const labelsFile = "labels.csv"
 
@@ -68,7 +65,7 @@ func (t Target) Check() error {
 		if info, err := os.Stat(t.Path); err == nil && info.IsDir() {
 			return fmt.Errorf("write %s: it is a folder", t.Path)
 		}
-		if most := maxGridPixels / (t.Picture.Height * t.Picture.Width); ending == ".png" && len(t.Labels) > most {
+		if most := maxGridPixels / (t.Geometry.Height * t.Geometry.Width); ending == ".png" && len(t.Labels) > most {
 			return settings.Errorf("a grid holds at most %d of these images; write a folder or a .npz file", most)
 		}
 		return nil
@@ -108,13 +105,16 @@ func (t Target) Write(batches Batches) error {
 }
 
 // each visits the images one at a time.
-func (t Target) each(batches Batches, visit func(i int, x []float32) error) error {
-	i := 0
+func (t Target) each(batches Batches, visit func(i int, x []byte) error) error {
+	i, size := 0, t.Geometry.Len()
+	if t.Raw() {
+		size *= 4
+	}
 	for batch, err := range batches {
 		if err != nil {
 			return err
 		}
-		for x := range slices.Chunk(batch, t.Geometry.Len()) {
+		for x := range slices.Chunk(batch, size) {
 			if err := visit(i, x); err != nil {
 				return err
 			}
@@ -127,25 +127,14 @@ func (t Target) each(batches Batches, visit func(i int, x []float32) error) erro
 	return nil
 }
 
-// eachPicture visits the images' pixels.
-func (t Target) eachPicture(batches Batches, visit func(i int, pixels []byte) error) error {
-	return t.each(batches, func(i int, x []float32) error {
-		pixels, err := t.Pixels(x)
-		if err != nil {
-			return err
-		}
-		return visit(i, pixels)
-	})
-}
-
 func (t Target) grid(w io.Writer, batches Batches) error {
 	count, columns := len(t.Labels), t.Columns
 	if columns == 0 {
 		columns = int(math.Ceil(math.Sqrt(float64(count))))
 	}
-	sheet := picture.NewGrid(t.Picture.Size(), count, columns)
-	err := t.eachPicture(batches, func(i int, pixels []byte) error {
-		sheet.Put(sheet.Cell(i), t.Picture.Image(pixels), 1)
+	sheet := picture.NewGrid(t.Geometry.Size(), count, columns)
+	err := t.each(batches, func(i int, pixels []byte) error {
+		sheet.Put(sheet.Cell(i), t.Geometry.Image(pixels), 1)
 		return nil
 	})
 	if err != nil {
@@ -159,8 +148,8 @@ func (t Target) raw(w io.Writer, batches Batches) error {
 	if err := npy.WriteHeader(w, npy.Float32, len(t.Labels), g.Channels, g.Height, g.Width); err != nil {
 		return err
 	}
-	return t.each(batches, func(_ int, x []float32) error {
-		_, err := w.Write(tensorfile.Bytes(g.ChannelsFirst(x)))
+	return t.each(batches, func(_ int, x []byte) error {
+		_, err := w.Write(x)
 		return err
 	})
 }
@@ -174,13 +163,13 @@ func (t Target) admBatch(w io.Writer, batches Batches) error {
 		}
 		return entry, npy.WriteHeader(entry, dtype, shape...)
 	}
-	g := t.Picture
+	g := t.Geometry
 	entry, err := begin("arr_0.npy", npy.Uint8, len(t.Labels), g.Height, g.Width, 3)
 	if err != nil {
 		return err
 	}
 	rgb := make([]byte, 3*g.Height*g.Width)
-	err = t.eachPicture(batches, func(_ int, pixels []byte) error {
+	err = t.each(batches, func(_ int, pixels []byte) error {
 		for i := range rgb { // grey is repeated
 			rgb[i] = pixels[i/3*g.Channels+min(i%3, g.Channels-1)]
 		}
@@ -220,9 +209,9 @@ func (t Target) folder(batches Batches) error {
 	// Each file waits for the disk, so many are written at once.
 	writers, failed := errgroup.WithContext(context.Background())
 	writers.SetLimit(32)
-	err = t.eachPicture(batches, func(i int, pixels []byte) error {
+	err = t.each(batches, func(i int, pixels []byte) error {
 		table = fmt.Appendf(table, "%s,%d\n", imageFile(i), t.Labels[i])
-		writers.Go(func() error { return picture.Save(filepath.Join(t.Path, imageFile(i)), t.Picture.Image(pixels)) })
+		writers.Go(func() error { return picture.Save(filepath.Join(t.Path, imageFile(i)), t.Geometry.Image(pixels)) })
 		return context.Cause(failed)
 	})
 	if err := cmp.Or(writers.Wait(), err); err != nil {

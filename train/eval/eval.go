@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/remeanflow/remeanflow/gpu"
+	"github.com/remeanflow/remeanflow/internal/ranks"
 	"github.com/remeanflow/remeanflow/internal/settings"
 	"github.com/remeanflow/remeanflow/model"
 	"github.com/remeanflow/remeanflow/model/inception"
@@ -24,6 +25,8 @@ const keptSamples = 50_000
 // Options say how to score.
 type Options struct {
 	Engine *gpu.Engine
+	// Ranks, if set, all make the same calls and get the same results. They share the networks' work.
+	Ranks *ranks.Group
 	// Inception gives FID and its relatives. Without it, there is a distance on pixels.
 	Inception *inception.Network
 	// Resize defaults to the convention of the statistics, and for images to pytorch-fid's.
@@ -177,7 +180,7 @@ func (j Job) samples(ctx context.Context) (_ Pictures, size image.Point, _ *Stat
 		if err == nil {
 			_, err = j.Samples.Options.Resolve(m)
 		}
-		return j.Samples.Pictures(ctx, j.Engine), g.Size(), nil, err
+		return j.Generate(ctx, j.Samples), g.Size(), nil, err
 	}
 	if given, err := ReadStatistics(j.Path); given != nil || err != nil {
 		return nil, size, given, err

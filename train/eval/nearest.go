@@ -22,7 +22,7 @@ func (r *Reference) Nearest(ctx context.Context, samples []model.Picture) (image
 	samples = samples[:min(len(samples), rows)]
 	size, own, best := r.Thumbnail.Len(), thumbnails(samples, r.Thumbnail), make([][]candidate, len(samples))
 	gap := blas32.Vector{N: size, Inc: 1, Data: make([]float32, size)}
-	for p, err := range realPictures(ctx, r.Engine, r.set, r.vae, r.set.Len()) {
+	for p, err := range r.pictures(ctx, r.set.Len()) {
 		if err != nil {
 			return nil, err
 		}

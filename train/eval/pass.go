@@ -73,9 +73,16 @@ func (p *pass) extract(ctx context.Context, batch []model.Picture) (_ []float32,
 			return nil, err
 		}
 	}
+	first, end := p.Ranks.Share(len(batch))
 	var pixels []byte
-	for _, picture := range batch {
+	for _, picture := range batch[first:end] {
 		pixels = append(pixels, picture.Pixels...)
 	}
-	return p.extractor.Extract(ctx, pixels)
+	own, err := p.extractor.Extract(ctx, pixels)
+	if err != nil {
+		return nil, err
+	}
+	all := make([]float32, len(batch)*inception.Features)
+	copy(all[first*inception.Features:], own)
+	return all, p.Ranks.Sum(all)
 }

@@ -1,34 +1,62 @@
 package eval
 
 import (
+	"cmp"
 	"context"
 	"image"
 	"iter"
 	"math"
+	"slices"
 
-	"github.com/remeanflow/remeanflow/gpu"
 	"github.com/remeanflow/remeanflow/internal/picture"
 	"github.com/remeanflow/remeanflow/model"
 	"github.com/remeanflow/remeanflow/model/vae"
 	"github.com/remeanflow/remeanflow/sample"
-	"github.com/remeanflow/remeanflow/train/data"
 )
 
 // Pictures are of one size, and come one at a time. An error ends them.
 type Pictures = iter.Seq2[model.Picture, error]
 
-// rendered makes pictures of the values that produce gives to emit. Latents need v.
-func rendered(ctx context.Context, e *gpu.Engine, d model.Description, v *vae.VAE, produce func(emit func(x []float32, label int) bool) error) Pictures {
-	return func(yield func(model.Picture, error) bool) {
-		r, err := vae.NewRenderer(ctx, e, d, v)
-		if err == nil {
-			defer r.Close()
-			err = produce(func(x []float32, label int) bool {
-				pixels, err := r.Render(ctx, x)
-				return yield(model.Picture{Geometry: r.Geometry, Pixels: pixels, Label: label}, err) && err == nil
-			})
-		}
+// A series is count images, which are made a batch at a time.
+type series struct {
+	model.Description
+	vae          *vae.VAE // for latents
+	count, batch int
+	values       func(first, count int) ([]float32, error)
+	label        func(i int) int
+}
+
+// each renders the images, which the ranks share out, until yield returns false.
+func (s series) each(ctx context.Context, o Options, yield func(model.Picture, error) bool) error {
+	r, err := vae.NewRenderer(ctx, o.Engine, s.Description, s.vae)
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	done := 0
+	for batch, err := range o.Ranks.Spread((s.count-1)/s.batch+1, func(i int) ([]byte, error) {
+		x, err := s.values(i*s.batch, min(s.batch, s.count-i*s.batch))
 		if err != nil {
+			return nil, err
+		}
+		return r.Render(ctx, x)
+	}) {
+		if err != nil {
+			return err
+		}
+		for pixels := range slices.Chunk(batch, r.Len()) {
+			if done++; !yield(model.Picture{Geometry: r.Geometry, Pixels: pixels, Label: s.label(done - 1)}, nil) {
+				return nil
+			}
+		}
+	}
+	return nil
+}
+
+// ending turns a function that may fail into pictures that end with its error.
+func ending(each func(yield func(model.Picture, error) bool) error) Pictures {
+	return func(yield func(model.Picture, error) bool) {
+		if err := each(yield); err != nil {
 			yield(model.Picture{}, err)
 		}
 	}
@@ -43,47 +71,43 @@ type Samples struct {
 	Count   int
 }
 
-// Pictures generates the samples, a batch at a time.
-func (s Samples) Pictures(ctx context.Context, e *gpu.Engine) Pictures {
-	return rendered(ctx, e, s.Model.Description, s.VAE, func(emit func([]float32, int) bool) error {
+// Generate makes the samples, a batch at a time.
+func (o Options) Generate(ctx context.Context, s Samples) Pictures {
+	return ending(func(yield func(model.Picture, error) bool) error {
 		options, err := s.Options.Resolve(s.Model)
 		if err != nil {
 			return err
 		}
-		options.Batch = min(options.Batch, s.Count)
-		sampler, err := sample.New(ctx, e, s.Model, options)
+		options.Batch = min(options.Batch, (s.Count-1)/o.Ranks.Size()+1)
+		sampler, err := sample.New(ctx, o.Engine, s.Model, options)
 		if err != nil {
 			return err
 		}
 		defer sampler.Close()
-		for first, batch := 0, sampler.Options().Batch; first < s.Count; first += batch {
-			labels := sample.Cycle(s.Model, first, min(batch, s.Count-first))
-			x, err := sampler.Generate(ctx, sample.Noise{Seed: s.Seed, First: first}, labels)
-			if err != nil {
-				return err
-			}
-			for i, size := 0, s.Model.Geometry.Len(); i < len(labels); i++ {
-				if !emit(x[i*size:][:size], labels[i]) {
-					return nil
-				}
-			}
-		}
-		return nil
+		return series{s.Model.Description, s.VAE, s.Count, options.Batch,
+			func(first, count int) ([]float32, error) {
+				return sampler.Generate(ctx, sample.Noise{Seed: s.Seed, First: first}, sample.Cycle(s.Model, first, count))
+			},
+			func(i int) int { return sample.Cycle(s.Model, i, 1)[0] },
+		}.each(ctx, o, yield)
 	})
 }
 
-// realPictures are so many of a set's, evenly spaced, since it may be sorted by class.
-func realPictures(ctx context.Context, e *gpu.Engine, set *data.Set, v *vae.VAE, count int) Pictures {
-	return rendered(ctx, e, model.Description{Geometry: set.Geometry(), Encoding: set.Encoding}, v, func(emit func([]float32, int) bool) error {
-		x := make([]float32, set.Geometry().Len())
-		for n := 0; n < count && ctx.Err() == nil; n++ {
-			i := n * set.Len() / count
-			if err := set.Image(i, false, x); err != nil || !emit(x, set.Label(i)) {
-				return err
+// pictures are so many of the real ones, evenly spaced, since they may be sorted by class.
+func (r *Reference) pictures(ctx context.Context, count int) Pictures {
+	set, size := r.set, r.set.Geometry().Len()
+	place := func(i int) int { return i * set.Len() / count }
+	all := series{model.Description{Geometry: set.Geometry(), Encoding: set.Encoding}, r.vae, count, 32,
+		func(first, count int) (x []float32, err error) {
+			x = make([]float32, count*size)
+			for i := 0; i < count && err == nil; i++ {
+				err = set.Image(place(first+i), false, x[i*size:][:size])
 			}
-		}
-		return context.Cause(ctx)
-	})
+			return x, cmp.Or(err, context.Cause(ctx))
+		},
+		func(i int) int { return set.Label(place(i)) },
+	}
+	return ending(func(yield func(model.Picture, error) bool) error { return all.each(ctx, r.Options, yield) })
 }
 
 // inBatches visits pictures some at a time.

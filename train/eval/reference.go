@@ -5,10 +5,12 @@ import (
 	"context"
 	"fmt"
 	"image"
+	"slices"
 
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/remeanflow/remeanflow/internal/disk"
+	"github.com/remeanflow/remeanflow/internal/ranks"
 	"github.com/remeanflow/remeanflow/internal/settings"
 	"github.com/remeanflow/remeanflow/model"
 	"github.com/remeanflow/remeanflow/model/inception"
@@ -109,7 +111,12 @@ func (o Options) Of(ctx context.Context, set *data.Set, v *vae.VAE, most int) (_
 	// The cache only saves time, so its faults are ignored.
 	path, cacheErr := disk.Cache("references", fmt.Sprintf("1-%s-%d-%d-%s.gob", set.Digest(), set.Geometry().Len(), count, networks))
 	var known bool
-	if r.summary, known = disk.Recall[summary](path); !known {
+	r.summary, known = disk.Recall[summary](path)
+	everywhere, err := ranks.Exchange(o.Ranks, known)
+	if err != nil {
+		return nil, err
+	}
+	if slices.Contains(everywhere, false) {
 		if r.summary, err = r.summarise(ctx, count); err != nil {
 			return nil, err
 		}
@@ -132,7 +139,7 @@ func (r *Reference) summarise(ctx context.Context, count int) (s summary, err er
 	pass := pass{Options: r.Options, stage: "reference", total: count, keep: func(i int) bool {
 		return count <= keptReal || i*keptReal/count != (i+1)*keptReal/count
 	}}
-	g, err := pass.run(ctx, realPictures(ctx, r.Engine, r.set, r.vae, count))
+	g, err := pass.run(ctx, r.pictures(ctx, count))
 	if err != nil {
 		return s, err
 	}

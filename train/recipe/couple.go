@@ -64,8 +64,16 @@ func (s *session) couple(ctx context.Context, dir string, share coupling.Share) 
 	if err != nil {
 		return coupling.Manifest{}, err
 	}
-	job.Share = share
-	return coupling.Generate(ctx, s.Engine, job)
+	n := max(share.N, 1)
+	job.Share = coupling.Share{I: share.I + n*s.Ranks.Rank(), N: n * s.Ranks.Size()}
+	if s.Ranks.Size() > 1 {
+		s.note("%d ranks share the pairs; the count below is of the first one's", s.Ranks.Size())
+	}
+	m, err := coupling.Generate(ctx, s.Engine, job)
+	if err != nil {
+		return m, err
+	}
+	return m, s.Ranks.Wait()
 }
 
 // solverJob is the job as far as it needs no data.

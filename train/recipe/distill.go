@@ -12,6 +12,7 @@ import (
 	"github.com/remeanflow/remeanflow/internal/disk"
 	"github.com/remeanflow/remeanflow/internal/settings"
 	"github.com/remeanflow/remeanflow/model"
+	"github.com/remeanflow/remeanflow/model/load"
 	"github.com/remeanflow/remeanflow/sample"
 	"github.com/remeanflow/remeanflow/sample/coupling"
 	"github.com/remeanflow/remeanflow/train"
@@ -87,8 +88,10 @@ func (s *session) checkDistill(ctx context.Context, dir string) error {
 	if len(s.Recipe.guidedStages()) > 0 && len(s.teacher.Classes) == 0 {
 		return errors.New("a guided stage needs classes, and this teacher has none")
 	}
-	if _, err := s.openReference(ctx); err != nil {
-		return err
+	if s.Ranks.Leads() { // only it scores
+		if _, err := s.openReference(ctx); err != nil {
+			return err
+		}
 	}
 	if _, err := s.openVAE(ctx); err != nil {
 		return err
@@ -115,7 +118,15 @@ func (s *session) distill(ctx context.Context, pairs, dir string) (students []st
 		}
 		if s.Recipe.Guided.off() {
 			students = append(students, first)
-		} else if first, err = makeWayForGuided(dir); err != nil {
+		} else {
+			if first = filepath.Join(dir, load.UnguidedFile); s.Ranks.Leads() {
+				err = makeWayForGuided(dir)
+			}
+			if err != nil {
+				return nil, err
+			}
+		}
+		if err := s.Ranks.Wait(); err != nil {
 			return nil, err
 		}
 	}

@@ -210,8 +210,8 @@ func (e *estimator) training(ctx context.Context, name string, m *model.Model, s
 		return err
 	}
 	defer t.Close()
-	// The disk holds the model and a checkpoint of four times its size, twice while it is replaced.
-	stage := Stage{Name: name, Work: fmt.Sprintf("%d steps of %d", s.Steps, s.Batch), Memory: e.Engine.Device().Allocated(), Disk: 9 * 4 * m.Size()}
+	// The disk holds the model and its best, and two checkpoints of four times its size.
+	stage := Stage{Name: name, Work: fmt.Sprintf("%d steps of %d", s.Steps, s.Batch), Memory: e.Engine.Device().Allocated(), Disk: 10 * 4 * m.Size()}
 	step := e.evaluation * t.FLOPs() / e.teacher.FLOPs()
 	if step < patience {
 		step, err = e.measure(ctx, func() error { return t.Step(ctx) })

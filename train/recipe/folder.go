@@ -47,27 +47,27 @@ func firstStageName(dir string) string {
 	return studentName
 }
 
-// makeWayForGuided renames a finished first stage, and returns its path. The model
+// makeWayForGuided renames a finished first stage. The model
 // moves last, so after a crash the stage is still found finished.
-func makeWayForGuided(dir string) (path string, err error) {
+func makeWayForGuided(dir string) error {
 	from, to := train.Job{Dir: dir, Name: studentName}, train.Job{Dir: dir, Name: unguidedName}
 	unlock, err := disk.Lock(dir, ".safetensors")
 	if err != nil {
-		return "", err
+		return err
 	}
 	defer unlock()
 	if firstStageName(dir) == unguidedName {
-		return to.ModelPath(), nil
+		return nil
 	}
 	for before, after := range map[string]string{from.CheckpointPath(): to.CheckpointPath(), bestPath(dir, from.Name): bestPath(dir, to.Name)} {
 		if err := os.Rename(before, after); err != nil && !errors.Is(err, os.ErrNotExist) {
-			return "", disk.Describe("write", after, err)
+			return disk.Describe("write", after, err)
 		}
 	}
 	if err := os.Rename(from.ModelPath(), to.ModelPath()); err != nil {
-		return "", disk.Describe("write", to.ModelPath(), err)
+		return disk.Describe("write", to.ModelPath(), err)
 	}
-	return to.ModelPath(), nil
+	return nil
 }
 
 // studentJobs names the training jobs of students that have begun in a folder.

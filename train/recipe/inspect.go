@@ -156,7 +156,7 @@ func (s *session) look(ctx context.Context, dir string, score report.Score, m *m
 	}
 	var shown []model.Picture
 	if reference == nil {
-		for p, err := range samples.Pictures(ctx, s.Engine) {
+		for p, err := range (eval.Options{Engine: s.Engine}).Generate(ctx, samples) {
 			if shown = append(shown, p); err != nil {
 				return score, err
 			}
@@ -164,7 +164,7 @@ func (s *session) look(ctx context.Context, dir string, score report.Score, m *m
 	} else {
 		gridded := samples.Count
 		samples.Count = s.Recipe.scoredSamples()
-		r, err := reference.Distance(ctx, samples.Pictures(ctx, s.Engine), samples.Count)
+		r, err := reference.Distance(ctx, reference.Generate(ctx, samples), samples.Count)
 		if err != nil {
 			return score, err
 		}

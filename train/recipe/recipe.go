@@ -42,6 +42,8 @@ type Recipe struct {
 	VAE string `toml:"vae"`
 	// SaveEvery is the seconds between checkpoints; 0 chooses by their cost.
 	SaveEvery float64 `toml:"save_every"`
+	// SaveSteps, if not 0, saves every so many steps as well.
+	SaveSteps int `toml:"save_steps"`
 
 	Network  Network        `toml:"network"`
 	Pretrain train.Settings `toml:"pretrain"`
@@ -57,12 +59,13 @@ type Recipe struct {
 // Default is what a recipe has wherever it is silent.
 func Default() Recipe {
 	return Recipe{
-		Network:  Network{Arch: "mlp"},
-		Pretrain: train.Defaults(train.FlowMatching),
-		Couple:   Couple{Count: 100_000, Balance: UniformLabels, Method: sample.Method{Guidance: 1}},
-		Distill:  Distill{Method: ReMeanFlow, Settings: train.Defaults(train.MeanFlow)},
-		Guided:   Guided{Unguided: 0.25},
-		Eval:     Eval{Times: 5},
+		SaveSteps: 10_000,
+		Network:   Network{Arch: "mlp"},
+		Pretrain:  train.Defaults(train.FlowMatching),
+		Couple:    Couple{Count: 100_000, Balance: UniformLabels, Method: sample.Method{Guidance: 1}},
+		Distill:   Distill{Method: ReMeanFlow, Settings: train.Defaults(train.MeanFlow)},
+		Guided:    Guided{Unguided: 0.25},
+		Eval:      Eval{Times: 5},
 	}
 }
 
@@ -165,6 +168,7 @@ func (r Recipe) Check() error {
 	_, _, err := r.Network.build(model.Geometry{Height: 64, Width: 64})
 	return cmp.Or(
 		settings.InRange("save_every", r.SaveEvery, 0, 1e9),
+		settings.InRange("save_steps", r.SaveSteps, 0, 1e9),
 		settings.InRange("heads", r.Heads, 0, 8192),
 		in("network", err),
 		in("pretrain", r.Pretrain.Check()),

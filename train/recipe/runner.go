@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/remeanflow/remeanflow/gpu"
+	"github.com/remeanflow/remeanflow/internal/ranks"
 	"github.com/remeanflow/remeanflow/model"
 	"github.com/remeanflow/remeanflow/sample/coupling"
 	"github.com/remeanflow/remeanflow/train"
@@ -23,8 +24,10 @@ type Progress struct {
 // A Runner runs a recipe's stages. Each resumes what it finds in its folder, and
 // does nothing if that is finished.
 type Runner struct {
-	Engine   *gpu.Engine
-	Recipe   Recipe
+	Engine *gpu.Engine
+	Recipe Recipe
+	// Ranks, if set, all run the same stages, and share the work.
+	Ranks    *ranks.Group
 	Progress func(Progress) // may be nil
 	// Note, if set, is told of choices, assumptions, repairs and the like, a line at a time.
 	Note func(string)
@@ -40,6 +43,9 @@ func (r Runner) Run(ctx context.Context, dir string) (students []string, err err
 	}
 	defer s.close()
 	if err := s.preflight(ctx, dir); err != nil {
+		return nil, err
+	}
+	if err := r.Ranks.Wait(); err != nil { // nobody writes while another is checking
 		return nil, err
 	}
 	if r.Recipe.Teacher == "" {
@@ -105,7 +111,7 @@ func (s *session) train(ctx context.Context, stage string, job train.Job) (path 
 			fail(err)
 		}
 	})
-	job.Seed, job.SaveEvery = s.Recipe.Seed, s.saveEvery()
+	job.Seed, job.SaveEvery, job.SaveSteps, job.Ranks, job.Note = s.Recipe.Seed, s.saveEvery(), s.Recipe.SaveSteps, s.Ranks, s.Note
 	job.Progress = func(step int, latest train.Metrics) {
 		record()
 		s.report(Progress{Stage: stage, Done: step, Total: job.Steps, Metrics: latest})
