@@ -52,7 +52,7 @@ func (e *Engine) tune(ctx context.Context, k *kernel, region func(*value) device
 	for _, o := range k.operands {
 		if o.stored && o.value.array != nil {
 			if diverted[o.value] = spare.Floats(o.value.len); diverted[o.value].err != nil {
-				return nil //nolint:nilerr // with no memory to spare, the estimate stands
+				return nil // with no memory to spare, the estimate stands
 			}
 		}
 	}

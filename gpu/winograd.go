@@ -2,7 +2,6 @@ package gpu
 
 import (
 	"image"
-	"math"
 	"slices"
 
 	"github.com/remeanflow/remeanflow/shaders"
@@ -100,7 +99,7 @@ func toomCook() (at, bt, g [][]float64) {
 		for _, q := range others {
 			scale /= p - q
 		}
-		a, bt = append(a, []float64{1, p, p * p, math.Pow(p, 3)}), append(bt, withRoots(others))
+		a, bt = append(a, []float64{1, p, p * p, p * p * p}), append(bt, withRoots(others))
 		g = append(g, []float64{scale, scale * p, scale * p * p})
 	}
 	return transposed(append(a, []float64{0, 0, 0, 1})), append(bt, withRoots(places)), append(g, []float64{0, 0, 1})

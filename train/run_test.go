@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -13,6 +14,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/remeanflow/remeanflow/gpu/gputest"
+	"github.com/remeanflow/remeanflow/internal/tensorfile"
+	"github.com/remeanflow/remeanflow/model"
 )
 
 func newJob(t *testing.T, steps int) Job {
@@ -163,4 +166,19 @@ func TestADamagedCheckpointFallsBackToTheOneBefore(t *testing.T) {
 		assert.Equal(t, read(t, whole.ModelPath()), read(t, job.ModelPath()), name)
 		assert.NoFileExists(t, job.PreviousPath())
 	}
+}
+
+func TestAFailedWriteIsReportedAndLeavesTheCheckpointWhole(t *testing.T) {
+	job := newJob(t, 30)
+	require.ErrorIs(t, runUntil(t, job, 5), context.Canceled)
+	before := read(t, job.CheckpointPath())
+
+	snap, err := trainFor(t, job.Model, job.Source, job.Settings, 6).snapshot(t.Context(), model.Origin{})
+	require.NoError(t, err)
+	snap.tensors["zz"] = tensorfile.Floats([]int{1}, func() ([]float32, error) { return nil, syscall.ENOSPC })
+	s := saver{path: job.CheckpointPath(), previous: job.PreviousPath()}
+	require.NoError(t, s.write(6, snap, time.Now()), "it goes on in the background")
+	require.Eventually(t, func() bool { _, err = s.due(); return err != nil }, time.Minute, time.Millisecond)
+	assert.ErrorIs(t, err, syscall.ENOSPC)
+	assert.Equal(t, before, read(t, job.CheckpointPath()))
 }

@@ -60,7 +60,8 @@ func TestInjectionFollowsEquation8(t *testing.T) {
 		s := quick(1)
 		s.Rho = rho
 		mean, deviation := stat.MeanStdDev(noise(firstRows(t, newStudent(t), new(threes), s)), nil)
-		assert.InDeltaSlice(t, want[:], []float64{mean, deviation}, 0.04, "ρ %v", rho)
+		assert.InDelta(t, want[0], mean, 0.04, "ρ %v", rho)
+		assert.InDelta(t, want[1], deviation, 0.04, "ρ %v", rho)
 	}
 }
 

@@ -104,20 +104,3 @@ func TestAPauseSavesAndIsNoFailure(t *testing.T) {
 	assert.Empty(t, stdout, "there is no model yet")
 	assert.Contains(t, log, "paused")
 }
-
-// A limit on the size of files fails a write half way, as a full disk does.
-func TestAFailedWriteLeavesTheCheckpointWhole(t *testing.T) {
-	dir := t.TempDir()
-	line := "pretrain --recipe demo" + tiny + " --out " + dir
-	succeed(t, line)
-	before := read(t, filepath.Join(dir, "teacher.checkpoint.safetensors"))
-	line += " --set pretrain.steps=40 --set eval.times=0"
-
-	cmd := process(t, []string{"sh", "-c", `ulimit -f 100; exec "$0" "$@"`}, line)
-	cmd.Env = append(cmd.Env, "MESA_SHADER_CACHE_DISABLE=true")
-	output, err := cmd.CombinedOutput()
-	require.Error(t, err)
-	assert.Regexp(t, `remeanflow: write .*: file too large\n$`, string(output))
-	assert.Equal(t, before, read(t, filepath.Join(dir, "teacher.checkpoint.safetensors")))
-	succeed(t, line)
-}

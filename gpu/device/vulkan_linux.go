@@ -67,11 +67,12 @@ import (
 
 // cards lists the devices in the loader's order, which is also wgpu's.
 func cards() (all []Info) {
-	var found [64]C.Card
-	for _, c := range found[:C.list_cards(&found[0], C.uint32_t(len(found)))] {
-		id := C.GoBytes(unsafe.Pointer(&c.uuid[0]), 16)
+	found := make([]C.Card, 64)
+	first := unsafe.SliceData(found)
+	for _, c := range found[:C.list_cards(first, C.uint32_t(len(found)))] { //nolint:gocritic // it misreads cgo's check of the pointer
+		id, name := C.GoBytes(unsafe.Pointer(&c.uuid), 16), (*C.char)(unsafe.Pointer(&c.name))
 		all = append(all, Info{
-			Name: C.GoString(&c.name[0]), Memory: int(c.heap),
+			Name: C.GoString(name), Memory: int(c.heap),
 			UUID: fmt.Sprintf("%x-%x-%x-%x-%x", id[:4], id[4:6], id[6:8], id[8:10], id[10:]),
 			Bus:  fmt.Sprintf("%04x:%02x:%02x.%x", c.address[0], c.address[1], c.address[2], c.address[3]),
 		})

@@ -5,18 +5,16 @@ import (
 	"fmt"
 	"image"
 	"image/color"
+	_ "image/gif"  // a format to recognise
+	_ "image/jpeg" // likewise
 	"math"
 
-	// The formats that are recognised.
-	_ "image/gif"
-	_ "image/jpeg"
-
 	"github.com/bep/imagemeta"
-	_ "golang.org/x/image/bmp"
+	_ "golang.org/x/image/bmp" // likewise
 	"golang.org/x/image/draw"
 	"golang.org/x/image/math/f64"
-	_ "golang.org/x/image/tiff"
-	_ "golang.org/x/image/webp"
+	_ "golang.org/x/image/tiff" // likewise
+	_ "golang.org/x/image/webp" // likewise
 )
 
 // MaxPixels is the size of the largest picture that is decoded.

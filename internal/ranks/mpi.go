@@ -54,7 +54,7 @@ type mpi struct {
 	rank, size C.int
 }
 
-func join() (*Group, error) { //nolint:unparam // the plain build's fails
+func join() (*Group, error) {
 	m := &mpi{calls: make(chan func())}
 	go func() {
 		runtime.LockOSThread()

@@ -140,7 +140,7 @@ func (s *Store) Digest() string {
 	h := sha256.New()
 	for _, kind := range Kinds() {
 		if count := s.Manifest.Series[kind].Count; count > 0 {
-			fmt.Fprintln(h, count, shard{store: &s.Manifest, kind: kind}.checksum().Sum(nil))
+			fmt.Fprintf(h, "%d %x\n", count, shard{store: &s.Manifest, kind: kind}.checksum().Sum(nil))
 		}
 	}
 	fmt.Fprintln(h, len(s.dropped))

@@ -158,14 +158,13 @@ type Result struct {
 
 // Run makes and writes the images. It calls progress with the number made so far.
 func (j *Job) Run(ctx context.Context, e *gpu.Engine, progress func(done int)) (Result, error) {
-	finish := func(x []float32) ([]byte, error) { return tensorfile.Bytes(j.model.Geometry.ChannelsFirst(x)), nil }
+	var renderer vae.Renderer
 	if !j.target.Raw() {
-		r, err := vae.NewRenderer(ctx, e, j.model.Description, j.vae) // first, in case it cannot fit
-		if err != nil {
+		var err error
+		if renderer, err = vae.NewRenderer(ctx, e, j.model.Description, j.vae); err != nil { // first, in case it cannot fit
 			return Result{}, err
 		}
-		defer r.Close()
-		finish = func(x []float32) ([]byte, error) { return r.Render(ctx, x) }
+		defer renderer.Close()
 	}
 	s, err := sample.New(ctx, e, j.model, j.options)
 	if err != nil {
@@ -174,14 +173,19 @@ func (j *Job) Run(ctx context.Context, e *gpu.Engine, progress func(done int)) (
 	defer s.Close()
 
 	size, count := j.options.Batch, j.Count() // the same on every rank, whatever fits there
-	progress(0)
 	batches := j.ranks.Spread((count-1)/size+1, func(i int) ([]byte, error) {
+		if i == 0 { // the target has been opened by now
+			progress(0)
+		}
 		x, err := j.generate(ctx, s, i*size, j.target.Labels[i*size:min((i+1)*size, count)])
 		if err != nil {
 			return nil, err
 		}
 		defer progress(min((i+j.ranks.Size())*size, count))
-		return finish(x)
+		if j.target.Raw() {
+			return tensorfile.Bytes(j.model.Geometry.ChannelsFirst(x)), nil
+		}
+		return renderer.Render(ctx, x)
 	})
 	if j.ranks.Leads() {
 		return Result{s.Choice(), s.Evaluations()}, j.target.Write(batches)

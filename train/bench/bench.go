@@ -118,7 +118,7 @@ func (b *Bench) Cases() []Case { return append(b.kernelCases(), b.networkCases()
 
 const (
 	maxRounds = 15
-	turn      = 80 * time.Millisecond
+	turn      = 0.08            // seconds
 	patience  = 3 * time.Second // no round starts after it
 )
 
@@ -140,15 +140,16 @@ func (b *Bench) Run(ctx context.Context, c Case) (r Result, err error) {
 	}
 	own, other := turns{workload: w}, turns{workload: yardstick}
 	var shares []float64
-	if err := other.take(ctx); err != nil {
+	// The first turn absorbs what preparing left the device to tidy up.
+	if err := cmp.Or(other.take(ctx, turn), other.take(ctx, 4*turn)); err != nil {
 		return r, err
 	}
 	for start := time.Now(); len(shares) < maxRounds && time.Since(start) < patience; {
-		if err := cmp.Or(own.take(ctx), other.take(ctx)); err != nil {
+		i := len(shares)
+		if err := cmp.Or(own.take(ctx, turn), other.take(ctx, max(turn, own.seconds[i]/20))); err != nil {
 			return r, err
 		}
-		i := len(shares)
-		shares = append(shares, work*(other.seconds[i]+other.seconds[i+1])/2/own.seconds[i])
+		shares = append(shares, work*(other.seconds[i+1]+other.seconds[i+2])/2/own.seconds[i])
 	}
 	r.Seconds, r.Share, r.Memory = median(own.seconds), median(shares), d.ResetPeak()-before
 	r.GFLOPs, r.GBs = w.flops/r.Seconds/1e9, w.bytes/r.Seconds/1e9
@@ -167,10 +168,11 @@ type turns struct {
 	seconds []float64
 }
 
-func (t *turns) take(ctx context.Context) error {
+// take runs the workload once, or if its time is known for about so many seconds.
+func (t *turns) take(ctx context.Context, seconds float64) error {
 	repeats := 1
 	if n := len(t.seconds); n > 0 {
-		repeats += int(turn.Seconds() / t.seconds[n-1])
+		repeats += int(seconds / t.seconds[n-1])
 	}
 	elapsed, err := t.time(ctx, repeats)
 	t.seconds = append(t.seconds, elapsed.Seconds())

@@ -117,7 +117,7 @@ func (b *builder) add(ctx context.Context, w io.Writer, l *listing, shard int, d
 	if b.done++; b.Progress != nil && b.done >= batchSize { // a few take no time
 		b.Progress(b.done, b.source.total)
 	}
-	if d.err != nil {
+	if d.rgb == nil {
 		l.Skipped = append(l.Skipped, skipOf(d))
 		return nil
 	}

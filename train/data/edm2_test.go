@@ -27,7 +27,7 @@ func TestEDM2PixelsZippedOrUnpacked(t *testing.T) {
 	require.NoError(t, err)
 	defer archive.Close()
 	outer := t.TempDir()
-	unpacked := filepath.Join(outer)
+	unpacked := filepath.Join(outer, "set")
 	require.NoError(t, os.CopyFS(unpacked, archive))
 
 	var again bytes.Buffer

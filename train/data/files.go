@@ -94,11 +94,12 @@ func openTree(ctx context.Context, files fs.FS, where string, closeFiles func())
 		if header, ok := info.Sys().(*zip.FileHeader); ok {
 			fmt.Fprintln(stamp, header.CRC32)
 		}
-		if path.Ext(name) == ".npy" {
+		switch {
+		case path.Ext(name) == ".npy":
 			arrays = append(arrays, name)
-		} else if isCIFAR(name) {
+		case isCIFAR(name):
 			s.total += 10_000
-		} else if !isTable(name) {
+		case !isTable(name):
 			s.total++
 		}
 		return context.Cause(ctx)

@@ -110,7 +110,7 @@ var splitName = regexp.MustCompile(`^(train|val|valid|validation|test)$`)
 // that is split into train, val and test, it takes the first.
 func labelByFolder(names []string) labelling {
 	prefix, scope := "", "" // the folders gone through, and those that a picture must be in
-	for !edm2Name.MatchString(names[0]) {
+	for deeper := !edm2Name.MatchString(names[0]); deeper; {
 		folders, counts, loose := make([]string, len(names)), map[string]int{}, 0
 		for i, name := range names {
 			rest, under := strings.CutPrefix(name, prefix)
@@ -122,17 +122,18 @@ func labelByFolder(names []string) labelling {
 			}
 		}
 		found := slices.Collect(maps.Keys(counts))
-		if counts["train"] > 0 && !slices.ContainsFunc(found, func(name string) bool { return !splitName.MatchString(name) }) {
+		switch {
+		case counts["train"] > 0 && !slices.ContainsFunc(found, func(name string) bool { return !splitName.MatchString(name) }):
 			prefix += "train/"
 			scope = prefix
-		} else if len(found) > 1 {
+		case len(found) > 1:
 			l := number(folders, false)
 			l.reason = "it is in no class's folder under ./" + prefix
 			return l
-		} else if len(found) == 1 && counts[found[0]] > loose {
+		case len(found) == 1 && counts[found[0]] > loose:
 			prefix += found[0] + "/"
-		} else {
-			break
+		default:
+			deeper = false
 		}
 	}
 	l := labelling{labels: make([]int32, len(names)), reason: "it is not under " + scope}

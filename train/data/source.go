@@ -73,7 +73,7 @@ func (d decoded) foreign() bool {
 
 // A reader decodes a source's entries on every core.
 type reader struct {
-	next func() (entry, error, bool) //nolint:revive // as iter.Pull2 returns it
+	next func() (entry, error, bool)
 	stop func()
 	size image.Point
 }

@@ -166,9 +166,9 @@ func (s *session) openSource(ctx context.Context, pairs string) (train.Source, e
 	}
 	s.store, s.closers = store, append(s.closers, store.Close)
 
-	c, synthetic, real := &s.Recipe.Couple, manifest.Series[coupling.Synthetic], manifest.Series[coupling.Real]
-	if synthetic.Count+real.Count > 0 { // for the record
-		c.Count, c.Real, c.Method = synthetic.Count, real.Count, cmp.Or(synthetic.Asked, real.Asked)
+	c, synthetic, inverted := &s.Recipe.Couple, manifest.Series[coupling.Synthetic], manifest.Series[coupling.Real]
+	if synthetic.Count+inverted.Count > 0 { // for the record
+		c.Count, c.Real, c.Method = synthetic.Count, inverted.Count, cmp.Or(synthetic.Asked, inverted.Asked)
 	}
 	return store, store.DropLongest(s.Recipe.Distill.DropLongest)
 }

@@ -99,9 +99,10 @@ func (e *estimator) timeEvaluation(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		labels, seconds := make([]int, s.Options().Batch), 0.0
+		labels := make([]int, s.Options().Batch)
 		images := float64(len(labels) * s.Evaluations())
 		if e.memory = e.Engine.Device().Allocated(); e.evaluation*images < patience || e.teacher.FLOPs()*images < 1e11 {
+			var seconds float64
 			seconds, err = e.measure(ctx, func() error {
 				_, err := s.Generate(ctx, sample.Noise{}, labels)
 				return err

@@ -145,15 +145,16 @@ func (s *session) openSet(ctx context.Context, d *model.Description) (*data.Set,
 			return nil, err
 		}
 		encoding := r.Network.latentEncoding()
-		if d != nil {
+		switch {
+		case d != nil:
 			pictures, err := vae.PicturesOf(*d, v)
 			if err != nil && v != nil { // without a VAE, the data may be latents
 				return nil, err
 			}
 			o.Size, o.Channels, encoding = pictures.Size(), pictures.Channels, d.Encoding
-		} else if v != nil && r.Size == 0 {
+		case v != nil && r.Size == 0:
 			o.Size = image.Pt(32, 32).Mul(v.Factor())
-		} else if v != nil && r.Size%v.Factor() != 0 {
+		case v != nil && r.Size%v.Factor() != 0:
 			return nil, settings.Errorf("size is %d; with this VAE it must be a multiple of %d", r.Size, v.Factor())
 		}
 		if encoding.Latent() && v != nil {
