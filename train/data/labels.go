@@ -57,7 +57,7 @@ func (s *source) label(names []string, own []int32) (l labelling, err error) {
 		classes, err := classesByTable(name, s.tables[name], names)
 		if err != nil {
 			unfit = cmp.Or(unfit, err)
-		} else if classes != nil {
+		} else {
 			l, used = number(classes, true), append(used, name)
 			l.reason = name + " has no label for it"
 		}

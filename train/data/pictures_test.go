@@ -123,12 +123,12 @@ func TestTablesAsSpreadsheetsSaveThem(t *testing.T) {
 	windows, err := charmap.Windows1252.NewEncoder().String(clean)
 	require.NoError(t, wideErr)
 	require.NoError(t, err)
-	for _, text := range []string{clean, "\ufeff" + clean, strings.ReplaceAll(clean, "\n", "\r"), semicolons, "sep=;\n" + semicolons, wide, windows} {
+	for _, text := range []string{clean, "\ufeff" + clean, strings.ReplaceAll(clean, "\n", "\r"), semicolons, "sep=;\nMy labels, v2\n" + semicolons, wide, windows} {
 		s, err := openFS(t, fstest.MapFS{"pics/a.png": tone(1), "pics/e\u0301.png": tone(2), "Labels.CSV": {Data: []byte(text)}})
 		require.NoError(t, err, text)
 		assert.Equal(t, []string{"1 robe, d'été", "2 bag"}, contents(t, s), text)
 	}
-	for want, text := range map[string]string{`as both "x" and "y"`: "a.png,x\na.png,y", "names none of the pictures": "b.png,x"} {
+	for want, text := range map[string]string{`as both "x" and "y"`: "a.png,x\na.png,y", "labels none of the pictures": "b.png,x"} {
 		_, err := openFS(t, fstest.MapFS{"a.png": tone(1), "labels.csv": {Data: []byte(text)}})
 		assert.ErrorContains(t, err, want)
 	}

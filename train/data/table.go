@@ -15,71 +15,74 @@ import (
 	"golang.org/x/text/unicode/norm"
 )
 
-// classesByTable returns each picture's class in a table of files and labels, or "". It
-// returns nil if the table has no rows.
+// classesByTable returns each picture's class in a table of files and labels, or "". It takes
+// what a spreadsheet saves: commas, semicolons or tabs, in Unicode or in Windows' code page.
 func classesByTable(table string, contents []byte, names []string) ([]string, error) {
-	rows, err := readTable(contents)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", table, err)
-	}
-	if len(rows) == 0 {
-		return nil, nil
-	}
-	column := func(otherwise int, titles ...string) int {
-		for _, title := range titles {
-			if i := slices.IndexFunc(rows[0], func(cell string) bool { return strings.EqualFold(cell, title) }); i >= 0 {
-				return i
-			}
-		}
-		return otherwise
-	}
-	file := column(0, "file", "filename", "file_name", "path", "image", "image_id", "name", "id")
-	class := column(1-min(file, 1), "class", "label", "category", "target")
-
-	pictures, classes, matched := newFinder(names), make([]string, len(names)), false
-	for _, row := range rows {
-		if max(file, class) >= len(row) {
-			continue
-		}
-		if i := pictures.find(path.Dir(table), row[file]); i >= 0 && row[class] != "" {
-			if classes[i] != "" && classes[i] != row[class] {
-				return nil, fmt.Errorf("%s labels %q as both %q and %q", table, names[i], classes[i], row[class])
-			}
-			classes[i], matched = row[class], true
-		}
-	}
-	if !matched {
-		return nil, fmt.Errorf("%s names none of the pictures; it needs a column of files and one of labels", table)
-	}
-	return classes, nil
-}
-
-// readTable reads what a spreadsheet saves: commas, semicolons or tabs, in Unicode or in
-// Windows' code page. The cells come trimmed, and empty rows are left out.
-func readTable(contents []byte) (rows [][]string, err error) {
 	accents := bytes.TrimLeftFunc(append(slices.Clip(contents), '\n'), func(r rune) bool { return r < 0x80 })
 	encoding, _, _ := charset.DetermineEncoding(accents, "")
 	text, _, err := transform.String(transform.Chain(unicode.BOMOverride(encoding.NewDecoder()), norm.NFC), string(contents))
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%s: %w", table, err)
 	}
-	text = strings.TrimSpace(strings.ReplaceAll(text, "\r", "\n"))
-	first, rest, _ := strings.Cut(text, "\n")
-	if strings.HasPrefix(first, "sep=") {
-		text = rest
-	}
-	r := csv.NewReader(strings.NewReader(text))
-	r.Comma = slices.MaxFunc([]rune{'\t', ';', ','}, func(a, b rune) int { return strings.Count(first, string(a)) - strings.Count(first, string(b)) })
-	r.FieldsPerRecord, r.LazyQuotes, r.TrimLeadingSpace = -1, true, r.Comma != '\t'
-	if rows, err = r.ReadAll(); err != nil {
-		return nil, err
-	}
-	for _, row := range rows {
-		for i, cell := range row {
-			row[i] = strings.TrimSpace(cell)
+	pictures := newFinder(names)
+	for _, separator := range "\t;," {
+		rows, err := splitRows(text, separator)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", table, err)
+		}
+		file, class := findColumns(rows)
+		classes, spellings := make([]string, len(names)), map[string]string{}
+		for _, row := range rows {
+			if max(file, class) >= len(row) || row[class] == "" {
+				continue
+			}
+			i := pictures.find(path.Dir(table), row[file])
+			if i < 0 {
+				continue
+			}
+			key := strings.ToLower(norm.NFKC.String(row[class])) // "Bag" and "bag" are one class
+			if spellings[key] = cmp.Or(spellings[key], row[class]); classes[i] != "" && classes[i] != spellings[key] {
+				return nil, fmt.Errorf("%s labels %q as both %q and %q", table, names[i], classes[i], row[class])
+			}
+			classes[i] = spellings[key]
+		}
+		if len(spellings) > 0 {
+			return classes, nil
 		}
 	}
-	return slices.DeleteFunc(rows, func(row []string) bool { return strings.Join(row, "") == "" }), nil
+	return nil, fmt.Errorf("%s labels none of the pictures; it needs a column of files and one of labels", table)
+}
+
+// splitRows returns cells with plain spaces, and none at their ends.
+func splitRows(text string, separator rune) ([][]string, error) {
+	r := csv.NewReader(strings.NewReader(strings.ReplaceAll(text, "\r", "\n")))
+	r.Comma, r.FieldsPerRecord, r.LazyQuotes, r.TrimLeadingSpace = separator, -1, true, separator != '\t'
+	rows, err := r.ReadAll()
+	for _, row := range rows {
+		for i, cell := range row {
+			row[i] = strings.TrimSpace(strings.ReplaceAll(cell, "\u00a0", " "))
+		}
+	}
+	return rows, err
+}
+
+// findColumns goes by the first row that is a header, which titles may come before.
+func findColumns(rows [][]string) (file, class int) {
+	column := func(row []string, titles ...string) int {
+		for _, title := range titles {
+			if i := slices.IndexFunc(row, func(cell string) bool { return strings.EqualFold(cell, title) }); i >= 0 {
+				return i
+			}
+		}
+		return -1
+	}
+	for _, row := range rows[:min(len(rows), 16)] {
+		file, class = column(row, "file", "filename", "file_name", "path", "image", "image_id", "name", "id"), column(row, "class", "label", "category", "target")
+		if file >= 0 && class >= 0 {
+			return file, class
+		}
+	}
+	return 0, 1
 }
 
 // A finder knows pictures by their paths, and by their bare names where those differ.
