@@ -36,7 +36,9 @@ fn tile_of(workgroup: vec3<u32>) -> Tile {
     let i = flat(workgroup);
     let sheet = i / (TILES_M * TILES_N);
     let first = sheet / LAYERS % PARTS * CHUNK;
-    return Tile(i / TILES_N % TILES_M * TILE_M, i % TILES_N * TILE_N, sheet, first, min(first + CHUNK, K));
+    // Neighbouring workgroups share their larger operand, so that it stays in the cache.
+    let at = select(vec2(i / TILES_N % TILES_M, i % TILES_N), vec2(i % TILES_M, i / TILES_M % TILES_N), TILE_N > 2u * TILE_M);
+    return Tile(at.x * TILE_M, at.y * TILE_N, sheet, first, min(first + CHUNK, K));
 }
 {{range .Factors}}{{with .Patches}}
 {{template "patches.wgsl" .}}{{end}}

@@ -37,9 +37,16 @@ func Decode(contents []byte) (*image.RGBA, error) {
 	if format == "webp" {
 		toFullRange(decoded)
 	}
-	sheet := NewSheet(image.Pt(config.Width, config.Height))
-	draw.Draw(sheet.RGBA, sheet.Rect, decoded, image.Point{}, draw.Over)
-	return upright(sheet.RGBA, orientation(contents, format)), nil
+	return upright(onWhite(decoded, image.Rect(0, 0, config.Width, config.Height)), orientation(contents, format)), nil
+}
+
+func onWhite(img image.Image, canvas image.Rectangle) *image.RGBA {
+	if known, ok := img.(interface{ Opaque() bool }); ok && known.Opaque() && img.Bounds() == canvas {
+		return RGBA(img)
+	}
+	sheet := NewSheet(canvas.Size())
+	draw.Draw(sheet.RGBA, canvas, img, image.Point{}, draw.Over)
+	return sheet.RGBA
 }
 
 // toFullRange mends lossy WebP, whose planes have video's range. The decoder returns
@@ -168,8 +175,11 @@ func centred(in image.Rectangle, size image.Point) image.Rectangle {
 	return image.Rectangle{Max: size}.Add(in.Min.Add(in.Size().Sub(size).Div(2)))
 }
 
-// RGBA converts any opaque image.
+// RGBA converts an opaque image, unless it is of that type already.
 func RGBA(img image.Image) *image.RGBA {
+	if rgba, ok := img.(*image.RGBA); ok {
+		return rgba
+	}
 	rgba := image.NewRGBA(img.Bounds())
 	draw.Draw(rgba, rgba.Rect, img, img.Bounds().Min, draw.Src)
 	return rgba

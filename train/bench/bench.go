@@ -119,7 +119,7 @@ func (b *Bench) Cases() []Case { return append(b.kernelCases(), b.networkCases()
 const (
 	maxRounds = 15
 	turn      = 0.08            // seconds
-	patience  = 3 * time.Second // no round starts after it
+	patience  = 3 * time.Second // no round starts after it, or before the third after ten times that
 )
 
 // Run checks a workload's answer, and times it.
@@ -144,7 +144,7 @@ func (b *Bench) Run(ctx context.Context, c Case) (r Result, err error) {
 	if err := cmp.Or(other.take(ctx, turn), other.take(ctx, 4*turn)); err != nil {
 		return r, err
 	}
-	for start := time.Now(); len(shares) < maxRounds && time.Since(start) < patience; {
+	for start := time.Now(); len(shares) < maxRounds && (time.Since(start) < patience || len(shares) < 3 && time.Since(start) < 10*patience); {
 		i := len(shares)
 		if err := cmp.Or(own.take(ctx, turn), other.take(ctx, max(turn, own.seconds[i]/20))); err != nil {
 			return r, err
