@@ -68,9 +68,8 @@ import (
 // cards lists the devices in the loader's order, which is also wgpu's.
 func cards() (all []Info) {
 	found := make([]C.Card, 64)
-	first := unsafe.SliceData(found)
-	for _, c := range found[:C.list_cards(first, C.uint32_t(len(found)))] { //nolint:gocritic // it misreads cgo's check of the pointer
-		id, name := C.GoBytes(unsafe.Pointer(&c.uuid), 16), (*C.char)(unsafe.Pointer(&c.name))
+	for _, c := range found[:C.list_cards(&found[0], C.uint32_t(len(found)))] {
+		id, name := (*[16]byte)(unsafe.Pointer(&c.uuid)), (*C.char)(unsafe.Pointer(&c.name))
 		all = append(all, Info{
 			Name: C.GoString(name), Memory: int(c.heap),
 			UUID: fmt.Sprintf("%x-%x-%x-%x-%x", id[:4], id[4:6], id[6:8], id[8:10], id[10:]),
