@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/remeanflow/remeanflow/model/fixture"
 	"github.com/remeanflow/remeanflow/train/toy"
 )
 
@@ -71,6 +72,12 @@ func TestDryRun(t *testing.T) {
 	assert.Equal(t, 1, status)
 	assert.Contains(t, stdout, "20000 real pairs")
 	assert.Contains(t, stderr, "the run would not start: 5000 images")
+
+	writePictures(t, "pics", 1)
+	status, _, stderr = call(t, "run --recipe imagenet64 --dry-run --out o --data pics --set couple.guidance=1 --set couple.steps=2 --set distill.batch=1"+
+		" --set guided.max_guidance=0 --teacher "+fixture.Path("edm2-tiny-guide.pkl"))
+	assert.Zero(t, status, stderr)
+	assert.Contains(t, stderr, "has not been decoded yet")
 	assert.NoDirExists(t, "o")
 }
 

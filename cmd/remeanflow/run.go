@@ -24,7 +24,7 @@ func runCommand() command {
 			options.alias("data", "data", dataUsage)
 			options.alias("guide", "couple.guide", guideUsage)
 			options.pictures()
-			dry := flags.Bool("dry-run", false, "print the time, memory, disk and cost, from a short measurement, and write nothing")
+			dry := flags.Bool("dry-run", false, "print the time, memory, disk and cost, from a short measurement, and stop")
 			options.common()
 
 			return func(ctx context.Context, app *app) error {

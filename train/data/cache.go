@@ -76,6 +76,9 @@ func (o Options) cached(ctx context.Context, src *source) (*Set, error) {
 		ok = disk.Exists(c.shardPath(shard))
 	}
 	if !ok || x.Stamp != c.stamp {
+		if o.CachedOnly {
+			return nil, ErrNotCached
+		}
 		if x, err = c.build(ctx, src); err != nil {
 			return nil, err
 		}

@@ -3,6 +3,7 @@ package data
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"image"
 	"io/fs"
@@ -21,6 +22,9 @@ import (
 // Builtin is the path of the 5,000 Fashion-MNIST images inside the program.
 const Builtin = "builtin:fashion-mnist"
 
+// ErrNotCached means that a data set is there, and would take decoding.
+var ErrNotCached = errors.New("the data has not been decoded yet")
+
 // Options say what pictures are made into. They do not apply to a set of latents.
 type Options struct {
 	// Size is what pictures are cropped and resized to. If it is zero, those of one size
@@ -34,6 +38,8 @@ type Options struct {
 	Latents *Latents
 	// LatentsOnly refuses pictures, before any is decoded.
 	LatentsOnly bool
+	// CachedOnly gives [ErrNotCached] for pictures that have not been decoded yet.
+	CachedOnly bool
 
 	// Note, if set, is told of skipped files and of assumptions, a line at a time.
 	Note func(string)

@@ -2,6 +2,7 @@ package recipe
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"github.com/remeanflow/remeanflow/sample"
 	"github.com/remeanflow/remeanflow/sample/coupling"
 	"github.com/remeanflow/remeanflow/train"
+	"github.com/remeanflow/remeanflow/train/data"
 )
 
 // An Estimate is what a whole run would take on one device, from the beginning.
@@ -37,7 +39,7 @@ const (
 	assumedSteps = 20
 )
 
-// Estimate times a little of each stage of [Runner.Run], and writes nothing. It needs
+// Estimate times a little of each stage of [Runner.Run], and writes only to the cache. It needs
 // the teacher and the guide, or for pretraining the data.
 func (r Runner) Estimate(ctx context.Context, dir string) (Estimate, error) {
 	s, err := r.begin(ctx, r.Recipe.Teacher)
@@ -46,7 +48,11 @@ func (r Runner) Estimate(ctx context.Context, dir string) (Estimate, error) {
 	}
 	defer s.close()
 	e := estimator{session: s, unit: Unit{Forward: s.teacher.FLOPs() / 2}}
-	e.Obstacle = s.preflight(ctx, dir)
+	s.dry = true
+	if e.Obstacle = s.preflight(ctx, dir); errors.Is(e.Obstacle, data.ErrNotCached) {
+		s.note("%v, so the estimate leaves that out, and has not checked it", e.Obstacle)
+		e.Obstacle = nil
+	}
 	if err := e.timeEvaluation(ctx); err != nil {
 		return Estimate{}, err
 	}

@@ -28,6 +28,7 @@ type session struct {
 	reference      *eval.Reference
 	closers        []func()
 
+	dry         bool // it is for an estimate
 	teacherSeen bool // its samples have been drawn
 }
 
@@ -160,7 +161,7 @@ func (s *session) openSet(ctx context.Context, d *model.Description) (*data.Set,
 		if encoding.Latent() && v != nil {
 			o.Latents = &data.Latents{Engine: s.Engine, VAE: v, Encoding: encoding, Mirrors: r.Couple.Real > 0}
 		}
-		o.LatentsOnly = d != nil && encoding.Latent() && v == nil
+		o.LatentsOnly, o.CachedOnly = d != nil && encoding.Latent() && v == nil, s.dry
 		set, err := o.Open(ctx, r.Data)
 		if err == nil && d != nil {
 			set.Encoding.Scale, set.Encoding.Bias = encoding.Scale, encoding.Bias
