@@ -49,6 +49,7 @@ func lock(file, dir, ending string) (unlock func(), err error) {
 	if err := os.MkdirAll(filepath.Dir(file), 0o777); err != nil {
 		return nil, Describe("create", dir, err)
 	}
+	heldBefore := Exists(file)
 	l := flock.New(file, flock.SetPermissions(0o666))
 	switch locked, err := l.TryLock(); {
 	case err != nil:
@@ -56,7 +57,10 @@ func lock(file, dir, ending string) (unlock func(), err error) {
 	case !locked:
 		return nil, fmt.Errorf("%w to %s", ErrBusy, dir)
 	}
-	entries, _ := os.ReadDir(dir) // tidying is best effort
+	var entries []os.DirEntry
+	if heldBefore { // listing a store's folder for each new shard would take quadratic time
+		entries, _ = os.ReadDir(dir) // tidying is best effort
+	}
 	for _, e := range entries {
 		if strings.HasSuffix(e.Name(), ending+partialSuffix) {
 			_ = os.Remove(filepath.Join(dir, e.Name()))
