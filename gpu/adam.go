@@ -14,7 +14,6 @@ type Adam struct {
 	Epsilon      float64
 	WeightDecay  float64 // decoupled, as in AdamW
 	MaxNorm      float64 // the gradient is clipped to this length; 0 for never
-	LossScale    float64 // the gradient is divided by it first; 0 means 1
 
 	// Five sets of the same specs. Average is the weights' moving average.
 	Weights, Gradient, First, Second, Average *Set
@@ -23,6 +22,10 @@ type Adam struct {
 	Counts *Array
 	// Rates is float32 [2]: the learning rate, and 1 − the average's decay.
 	Rates *Array
+	// Scale, if set, is float32 [1]: what the loss is multiplied by before its gradient is
+	// taken, to keep that within half precision's range. A step divides by it, halves it
+	// after an overflow, and doubles it every thousand steps.
+	Scale *Array
 }
 
 // Step adds one update to loss's graph, which must not otherwise use the state.
@@ -34,19 +37,21 @@ func (a Adam) Step(loss *Tensor) (applied, norm *Tensor) {
 	if err := a.check(); err != nil {
 		return g.Fail(err), loss
 	}
-	unscale := 1.0
-	if a.LossScale != 0 {
-		unscale /= a.LossScale
-	}
 	var squared *Tensor
 	for _, pack := range a.Gradient.packs {
 		squared = squared.plus(g.Read(pack).Mul(g.Read(pack)).Sum(0))
 	}
 	begin := shaders.AdamBegin{
-		Unscale: unscale, MaxNorm: a.MaxNorm,
+		Scaled: a.Scale != nil, MaxNorm: a.MaxNorm,
 		LogBeta1: max(math.Log(a.Beta1), -100), LogBeta2: max(math.Log(a.Beta2), -100),
 	}
-	verdict := g.kernel(Shape{4}, begin, squared.as("squared_norm"), loss.as("loss"), a.Counts.updated("counts"))
+	length := dense(&value{dtype: F32, len: 1}, Shape{1})
+	operands := []operand{squared.as("squared_norm"), loss.as("loss"), a.Counts.updated("counts"), {name: "norm", view: length, stored: true}}
+	if begin.Scaled {
+		operands = append(operands, a.Scale.updated("scale"))
+	}
+	verdict := g.kernel(Shape{4}, begin, operands...)
+	length.value.node = verdict.value.node
 
 	for i, weights := range a.Weights.packs {
 		body := shaders.Adam{
@@ -60,12 +65,15 @@ func (a Adam) Step(loss *Tensor) (applied, norm *Tensor) {
 			a.Second.packs[i].updated("second"), a.Average.packs[i].updated("average"),
 		}})
 	}
-	return verdict.Slice(0, 0, 1), squared.Sqrt().Scale(unscale)
+	return verdict.Slice(0, 0, 1), g.tensor(length)
 }
 
 func (a Adam) check() error {
 	if err := errors.Join(a.Counts.holds(U32), a.Rates.holds(F32)); err != nil {
 		return err
+	}
+	if a.Scale != nil && a.Scale.holds(F32) != nil {
+		return a.Scale.holds(F32)
 	}
 	alike := func(p, q *Array) bool { return p.shape.Len() == q.shape.Len() }
 	for _, set := range []*Set{a.Gradient, a.First, a.Second, a.Average} {

@@ -58,7 +58,7 @@ func (e *Engine) allocate(bytes int) (*device.Buffer, error) {
 	return buffer, err
 }
 
-// bytesFor is the room for n elements, in whole quads.
+// bytesFor is the room for n words, in whole quads.
 func bytesFor(n int) int { return roundUp(n, 4) * 4 }
 
 func ceilDiv(a, b int) int { return (a + b - 1) / b }

@@ -9,13 +9,14 @@ import (
 	"github.com/remeanflow/remeanflow/shaders"
 )
 
-// DType is the storage type of a tensor. Arithmetic is always in float32.
+// DType is the storage type of a tensor.
 type DType = shaders.Elem
 
 // The storage types.
 const (
 	F32 = shaders.F32
 	U32 = shaders.U32
+	f16 = shaders.F16 // only inside graphs; see Half
 )
 
 // An Array is row-major device memory that outlives a run of a plan: an input,

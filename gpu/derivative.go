@@ -2,6 +2,7 @@ package gpu
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 )
 
@@ -77,7 +78,9 @@ func (x *Tensor) WithTangent(dx *Tensor) *Tensor {
 		return x.graph.Fail(fmt.Errorf("%v is not a tangent for the first rows of %v", dx, x))
 	}
 	y := x.derive("tangent", symmetric(x, unchanged))
-	y.tangent = dx.Detach()
+	if y.tangent = dx.Detach(); x.graph.half {
+		y.tangent = y.tangent.Scale(tangentScale).Detach()
+	}
 	return y
 }
 
@@ -86,6 +89,9 @@ func (x *Tensor) WithTangent(dx *Tensor) *Tensor {
 func (x *Tensor) Tangent() *Tensor {
 	if x.tangent == nil {
 		return x.graph.Fail(fmt.Errorf("%v carries no tangent", x))
+	}
+	if x.graph.half {
+		return x.tangent.Widened().Scale(1 / tangentScale).Detach()
 	}
 	return x.tangent
 }
@@ -96,6 +102,9 @@ func (x *Tensor) Detach() *Tensor { return x.graph.tensor(x.view) }
 // Gradients returns the gradient of the sum of loss's elements with respect to
 // each of wrt. It is nil for a tensor that loss does not depend on.
 func (g *Graph) Gradients(loss *Tensor, wrt ...*Tensor) []*Tensor {
+	// Converting a weight again costs less than keeping it since the forward pass.
+	maps.DeleteFunc(g.halves, func(v, _ *value) bool { return v.array != nil })
+
 	wanted := map[*Tensor]bool{}
 	for _, x := range wrt {
 		wanted[x] = true

@@ -50,6 +50,7 @@ type Engine struct {
 	device   *device.Device
 	schedule Schedule
 	plain    bool
+	half     bool
 	tilesDir string // see Tuned
 	scratch  *scratch
 }
@@ -84,8 +85,9 @@ func (e *Engine) With(s Schedule) *Engine {
 	return &other
 }
 
-// Plain returns an engine on the same device whose convolutions are all direct, and
-// whose attention always streams. It is a second opinion, for checks and benchmarks.
+// Plain returns an engine on the same device whose convolutions are all direct, whose
+// attention always streams, and which uses no subgroups. It is a second opinion, for checks
+// and benchmarks.
 func (e *Engine) Plain() *Engine {
 	other := *e
 	other.plain = true
@@ -101,7 +103,9 @@ func (e *Engine) Schedule() Schedule { return e.schedule }
 // NewGraph starts an empty graph.
 func (e *Engine) NewGraph() *Graph {
 	g := NewGraph(e.schedule)
-	g.plain, g.binding = e.plain, e.device.Limits().BindingBytes/4
+	limits := e.device.Limits()
+	g.plain, g.half, g.subgroups, g.binding = e.plain, e.half, limits.Subgroups && !e.plain, limits.BindingBytes/4
+	g.err = e.Offers(e.Precision())
 	return g
 }
 

@@ -2,6 +2,7 @@ package gpu
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"strconv"
 )
@@ -24,7 +25,7 @@ func (a *Arena) keep(readers []*node) (map[*value]*Array, error) {
 			v := o.value
 			if _, seen := kept[v]; !seen && (v.load != nil || v.node != nil && v.node.folds()) {
 				kept[v] = nil
-				values, specs = append(values, v), append(specs, Spec{strconv.Itoa(len(specs)), Shape{v.len}})
+				values, specs = append(values, v), append(specs, Spec{strconv.Itoa(len(specs)), Shape{v.words()}})
 			}
 		}
 	}
@@ -108,5 +109,11 @@ func (v *value) loadInto(ctx context.Context, a *Array) error {
 	if err != nil {
 		return err
 	}
-	return a.Upload(data)
+	if len(data) != v.len {
+		return fmt.Errorf("a constant of %d elements was given %d", v.len, len(data))
+	}
+	if a.err != nil {
+		return a.err
+	}
+	return a.buffer.Write(a.offset, bytesOf(data))
 }

@@ -10,14 +10,17 @@ import (
 
 // A Graph records operations on tensors. It is for one goroutine at a time.
 type Graph struct {
-	schedule Schedule
-	plain    bool // see Engine.Plain
-	binding  int  // the most values in one tensor
-	err      error
+	schedule  Schedule
+	plain     bool // see Engine.Plain
+	half      bool // see Half
+	subgroups bool
+	binding   int // the most values in one tensor
+	err       error
 
 	nodes  []*node // the work, in an order that runs
 	writes []*node // they see the graph's inputs as they were before the run
 	reads  map[*Array]*Tensor
+	halves map[*value]*value // what has been converted for a product
 
 	tape   []*Tensor // tensors with derivative rules, oldest first
 	inRule bool      // operations now see values only, and leave no rules
@@ -35,6 +38,9 @@ type value struct {
 
 	frozen bool // it is the same in every run
 }
+
+// words is the room that the value takes, in whole quads.
+func (v *value) words() int { return roundUp(v.len, 4) * v.dtype.Bytes() / 4 }
 
 // A node is one piece of work: a kernel's body, or an elementwise step that is
 // fused into some kernel's tail.
@@ -58,12 +64,13 @@ type operand struct {
 	name string
 	view
 	stored bool
+	raw    bool // see shaders.Operand
 }
 
 // NewGraph starts an empty graph. It needs no device until it is compiled.
 func NewGraph(s Schedule) *Graph {
 	const leastBinding = 32 << 20 // that WebGPU allows
-	return &Graph{schedule: s, binding: leastBinding, reads: map[*Array]*Tensor{}}
+	return &Graph{schedule: s, binding: leastBinding, reads: map[*Array]*Tensor{}, halves: map[*value]*value{}}
 }
 
 // Err returns the first error in building the graph.
@@ -154,7 +161,7 @@ func (g *Graph) Write(a *Array, x *Tensor) {
 // Accumulate adds x to an array on each run.
 func (g *Graph) Accumulate(a *Array, x *Tensor) { g.Write(a, g.Read(a).Add(x)) }
 
-// emit appends a node, and returns its result.
+// emit appends a node, and returns its result. That is stored in f16 if any operand is.
 func (g *Graph) emit(shape Shape, n *node) *Tensor {
 	if err := shape.check(); err != nil {
 		return g.Fail(err)
@@ -162,6 +169,9 @@ func (g *Graph) emit(shape Shape, n *node) *Tensor {
 	varies := slices.ContainsFunc(n.operands, func(o operand) bool { return !o.value.frozen })
 	n.rows, n.cols = shape.rows(), shape.cols()
 	n.out = &value{dtype: F32, len: shape.Len(), node: n, frozen: !varies}
+	if slices.ContainsFunc(n.operands, func(o operand) bool { return o.value.dtype == f16 }) {
+		n.out.dtype = f16
+	}
 	g.nodes = append(g.nodes, n)
 	return g.tensor(dense(n.out, shape))
 }
@@ -178,7 +188,7 @@ func (g *Graph) emitDual(y, dx *Tensor, body shaders.Body) *Tensor {
 	if n == nil { // y is a failure's placeholder
 		return y
 	}
-	dy := dense(&value{dtype: F32, len: shape.Len(), node: n}, shape)
+	dy := dense(&value{dtype: y.value.dtype, len: shape.Len(), node: n}, shape)
 	y.value.frozen = false // the tangent may vary even if the value does not
 	dual := *n
 	dual.body = body

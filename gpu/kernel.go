@@ -25,6 +25,9 @@ func (f *fusion) kernel(g *group) *kernel {
 	if g.head != nil {
 		k.body, k.variants, k.operands, k.flops = g.head.body, g.head.variants, slices.Clone(g.head.operands), g.head.flops
 		names[g.head.out] = "v0"
+		if b, ok := k.body.(shaders.Teamed); ok && b.WithBarriers() != k.body {
+			k.variants = []shaders.Body{b, b.WithBarriers()}
+		}
 	}
 	define := func(expression string) string {
 		k.tail.Steps = append(k.tail.Steps, expression)
@@ -76,14 +79,14 @@ func (k *kernel) bind(region func(*value) device.Region) (device.Kernel, error) 
 	written := map[*device.Buffer]bool{}
 	for _, o := range k.operands {
 		m := o.matrix()
-		m.Name, m.Stored, m.Literal, m.Buffer.Elem = o.name, o.stored, o.value.literal, o.value.dtype
+		m.Name, m.Stored, m.Raw, m.Literal, m.Buffer.Elem = o.name, o.stored, o.raw, o.value.literal, o.value.dtype
 		if m.Literal == "" {
 			r := region(o.value)
 			m.Binding = slices.IndexFunc(bound.Bindings, func(b device.Binding) bool { return b.Region == r })
 			if m.Binding < 0 {
 				m.Binding = len(bound.Bindings)
 				bound.Bindings = append(bound.Bindings, device.Binding{Region: r})
-				shader.Buffers = append(shader.Buffers, shaders.Buffer{Elem: o.value.dtype, Len: r.Size / 4, Quads: true})
+				shader.Buffers = append(shader.Buffers, shaders.Buffer{Elem: o.value.dtype, Len: r.Size / o.value.dtype.Bytes(), Quads: true})
 			}
 			shader.Buffers[m.Binding].Quads = shader.Buffers[m.Binding].Quads && m.Aligned()
 			written[r.Buffer] = written[r.Buffer] || o.stored

@@ -90,7 +90,7 @@ func (g *Graph) contractRows(a, b factor) *Tensor {
 		parts := max(busyWorkgroups/(a.layers.Len()*ceilDiv(a.depth, 128)*ceilDiv(b.depth, 128)), 1)
 		chunk = min(max(roundUp(ceilDiv(a.outer, parts), 16), 256), maxChunk)
 	}
-	return g.multiply(a.transposed(), b.transposed(), chunk)
+	return g.multiply(a.transposed(), b.transposed(), chunk).storedAs(F32)
 }
 
 // multiply emits a·bᵀ in each layer, summed in runs of chunk terms.
@@ -98,10 +98,13 @@ func (g *Graph) multiply(a, b factor, chunk int) *Tensor {
 	if g.err != nil {
 		return g.Scalar(0)
 	}
-	p := shaders.Product{M: a.outer, K: a.depth, N: b.outer, Layers: a.layers.Len(), Chunk: min(chunk, a.depth)}
+	p := shaders.Product{M: a.outer, K: a.depth, N: b.outer, Layers: a.layers.Len(), Chunk: min(chunk, a.depth), Elem: F32}
 	var left, right operand
 	p.A, left = a.named("a")
 	p.B, right = b.named("b")
+	if g.half {
+		p.Elem, left, right = f16, g.narrowed(left), g.narrowed(right)
+	}
 	bodies, err := g.schedule.product(p)
 	if err != nil {
 		return g.Fail(err)
@@ -112,6 +115,9 @@ func (g *Graph) multiply(a, b factor, chunk int) *Tensor {
 	})
 	if g.err != nil {
 		return parts
+	}
+	if p.Chunk < p.K {
+		parts.storedAs(F32)
 	}
 	return parts.sumAxes(0, 1).Reshape(slices.Concat(a.layers, Shape{p.M, p.N})...)
 }

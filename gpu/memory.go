@@ -32,7 +32,7 @@ func assignSlots(kernels []*kernel, temporary func(*value) bool) (map[*value]*sl
 			}
 			// Take the smallest free slot that fits, or else grow the largest.
 			// A small, long-lived value must not hold on to a large slot.
-			bytes := bytesFor(o.value.len)
+			bytes := bytesFor(o.value.words())
 			i, _ := slices.BinarySearchFunc(free, bytes, func(s *slot, bytes int) int { return s.bytes - bytes })
 			s := &slot{}
 			if i = min(i, len(free)-1); i >= 0 && free[i].bytes <= 4*bytes {

@@ -80,7 +80,7 @@ func (e *Engine) newPlan(ctx context.Context, nodes, writes []*node, kept map[*v
 		case kept[v] != nil:
 			return kept[v].region()
 		default:
-			return device.Region{Buffer: assigned[v].buffer, Size: bytesFor(v.len)}
+			return device.Region{Buffer: assigned[v].buffer, Size: bytesFor(v.words())}
 		}
 	}
 

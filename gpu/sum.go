@@ -48,7 +48,7 @@ func (x *Tensor) sumAxes(start, end int) *Tensor {
 		partial = g.kernel(Shape{quads.Rows, quads.Cols}, shaders.SumColumns{Quads: quads, Sum: sum}, terms...)
 	}
 	shape := slices.Concat(x.shape[:start], Shape{}.ranked(end-start), inner)
-	if partial = partial.Reshape(outer, -1, inner.Len()); g.err != nil {
+	if partial = partial.storedAs(F32).Reshape(outer, -1, inner.Len()); g.err != nil {
 		return partial
 	}
 	return partial.sumAxes(1, 2).Reshape(shape...)
@@ -75,5 +75,6 @@ func (g *Graph) teams(rows, cols int) shaders.Teams {
 	if g.schedule == Direct {
 		share = 1 << 15
 	}
-	return shaders.Teams{Rows: rows, Team: min(1<<bits.Len(uint((cols-1)/share)), 256)}
+	team := min(1<<bits.Len(uint((cols-1)/share)), 256)
+	return shaders.Teams{Rows: rows, Team: team, Subgroups: g.subgroups && team > 1}
 }

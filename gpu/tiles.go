@@ -27,8 +27,8 @@ func (s Schedule) product(p shaders.Product) (bodies []shaders.Body, err error) 
 		all = directProducts(p)
 	case Textbook:
 		p.TileM, p.TileN = 64, 64
-		if p.M%64 != 0 || p.N%64 != 0 || p.K%16 != 0 || !p.A.AlongK || p.B.AlongK {
-			return nil, fmt.Errorf("the textbook product takes whole tiles of row-major matrices, not %d×%d×%d", p.M, p.K, p.N)
+		if p.M%64 != 0 || p.N%64 != 0 || p.K%16 != 0 || !p.A.AlongK || p.B.AlongK || p.Half() {
+			return nil, fmt.Errorf("the textbook product takes whole tiles of row-major f32 matrices, not %d×%d×%d", p.M, p.K, p.N)
 		}
 		return []shaders.Body{shaders.MatMulTextbook{Product: p}}, nil
 	default:

@@ -15,12 +15,12 @@ import (
 	"github.com/remeanflow/remeanflow/shaders"
 )
 
-// leastTuned is the FLOPs below which a product is not worth compiling more than once.
-const leastTuned = 5e8
+// leastTuned is the work below which a kernel is not worth compiling more than once.
+const leastTuned = 2.5e8
 
-// Tuned returns an engine on the same device that times the likely tiles of each large
-// product when it first meets it, and remembers the fastest in a folder. An empty name
-// turns that off. [Open] turns it on for GPUs, in the user's cache.
+// Tuned returns an engine on the same device that times the variants of each large
+// kernel, such as a product's tiles, when it first meets it, and remembers the fastest in a
+// folder. An empty name turns that off. [Open] turns it on for GPUs, in the user's cache.
 func (e *Engine) Tuned(dir string) *Engine {
 	other := *e
 	other.tilesDir = dir
@@ -30,7 +30,7 @@ func (e *Engine) Tuned(dir string) *Engine {
 // tune gives a kernel its fastest body. The cache has a small file for each kernel, so
 // that jobs can share it. It only saves time, so its faults are ignored.
 func (e *Engine) tune(ctx context.Context, k *kernel, region func(*value) device.Region) error {
-	if e.tilesDir == "" || len(k.variants) < 2 || k.flops < leastTuned {
+	if e.tilesDir == "" || len(k.variants) < 2 || k.work() < leastTuned {
 		return nil
 	}
 	first, err := k.bind(region)

@@ -17,7 +17,8 @@ const winogradPoints = 36
 
 // suitsWinograd reports whether the products save more than the transforms cost in
 // memory traffic. The rounding differs, so for frozen weights it ignores the batch.
-// Others are transformed on every run, which only enough tiles repay.
+// Others are transformed on every run, which only enough tiles repay. Half precision
+// is too coarse for it.
 func (g *Graph) suitsWinograd(x, w *Tensor, window Window) bool {
 	grid, narrowest := tileGrid(x.size()), 64
 	if g.schedule == Direct {
@@ -25,7 +26,7 @@ func (g *Graph) suitsWinograd(x, w *Tensor, window Window) bool {
 	}
 	window.Stride = max(window.Stride, 1) - 1
 	tiles := grid.X * grid.Y
-	return !g.plain && w.size() == image.Pt(3, 3) && window == Same(3) &&
+	return !g.plain && !g.half && w.size() == image.Pt(3, 3) && window == Same(3) &&
 		min(w.Dim(0), w.Dim(3)) >= narrowest && min(x.Dim(1), x.Dim(2)) >= 3 && (w.value.frozen || x.Dim(0)*tiles >= 24) &&
 		winogradPoints*tiles*max(w.Dim(0), w.Dim(3)) <= g.binding
 }

@@ -125,7 +125,7 @@ func (m *Model) Velocity(w Weights, in Input) *gpu.Tensor {
 	} else if in.Guidance == nil {
 		in.Guidance = in.T.Graph().Scalar(1).Broadcast(in.T.Shape()...)
 	}
-	return m.Network.Velocity(w, in)
+	return m.Network.Velocity(w, in).Widened()
 }
 
 // Digest identifies the function that the model computes, whatever file it is in.

@@ -3,9 +3,13 @@
 // It reads the loss and the squared norm of the gradient, and advances
 // counts = (steps applied, steps skipped, steps skipped in a row, 0). Its result
 // is the verdict that adam reads: (1 to apply or 0 to skip, the gradient's
-// factor, and the bias corrections of the two moments).
+// factor, and the bias corrections of the two moments). It stores the gradient's
+// true length as norm.
+//
+// A loss scale is halved when the gradient overflows though the loss does not, and
+// doubled after every PATIENCE steps that are applied.
 
-const UNSCALE = {{float .Unscale}};
+const PATIENCE = 1000u;
 const MAX_NORM = {{float .MaxNorm}}; // 0 for no clipping
 const LOG_BETAS = vec2({{float .LogBeta1}}, {{float .LogBeta2}});
 
@@ -24,16 +28,28 @@ fn one_minus_exp(x: vec2<f32>) -> vec2<f32> {
 fn main() {
     let squared_norm = load_squared_norm(0u, 0u).x;
     let counts = load_counts(0u, 0u);
-    if !is_finite(squared_norm) || !is_finite(load_loss(0u, 0u).x) {
+    let scale = {{if .Scaled}}load_scale(0u, 0u).x{{else}}1.0{{end}};
+    let norm = sqrt(squared_norm) / scale;
+    store_norm(0u, 0u, Quad(norm));
+
+    let loss_finite = is_finite(load_loss(0u, 0u).x);
+    if !is_finite(squared_norm) || !loss_finite {
         store_counts(0u, 0u, counts + vec4(0u, 1u, 1u, 0u));
+{{- if .Scaled}}
+        store_scale(0u, 0u, Quad(select(scale, max(scale / 2.0, 1.0), loss_finite)));
+{{- end}}
         finish(0u, 0u, Quad());
         return;
     }
-    store_counts(0u, 0u, vec4(counts.x + 1u, counts.y, 0u, 0u));
+    let applied = counts.x + 1u;
+    store_counts(0u, 0u, vec4(applied, counts.y, 0u, 0u));
+{{- if .Scaled}}
+    store_scale(0u, 0u, Quad(select(scale, min(scale * 2.0, 0x1p48f), applied % PATIENCE == 0u)));
+{{- end}}
 
-    var factor = UNSCALE;
+    var factor = 1.0 / scale;
     if MAX_NORM > 0.0 {
-        factor *= min(1.0, MAX_NORM / (sqrt(squared_norm) * UNSCALE + 1e-6));
+        factor *= min(1.0, MAX_NORM / (norm + 1e-6));
     }
-    finish(0u, 0u, Quad(1.0, factor, 1.0 / one_minus_exp(f32(counts.x + 1u) * LOG_BETAS)));
+    finish(0u, 0u, Quad(1.0, factor, 1.0 / one_minus_exp(f32(applied) * LOG_BETAS)));
 }

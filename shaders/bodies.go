@@ -60,7 +60,8 @@ type Pool struct {
 
 // AdamBegin decides whether a step is applied, and with what factors.
 type AdamBegin struct {
-	Unscale, MaxNorm   float64
+	Scaled             bool // there is a loss scale
+	MaxNorm            float64
 	LogBeta1, LogBeta2 float64
 }
 
@@ -89,3 +90,7 @@ func (n Norm) Iterations() int       { return 3 * n.pass(n.Cols) }
 func (Pool) Iterations() int         { return 10 }
 func (AdamBegin) Iterations() int    { return 0 }
 func (AdamBegin) Workgroups() int    { return 1 }
+
+func (s SumRows) WithBarriers() Body { s.Subgroups = false; return s }
+func (s Softmax) WithBarriers() Body { s.Subgroups = false; return s }
+func (n Norm) WithBarriers() Body    { n.Subgroups = false; return n }

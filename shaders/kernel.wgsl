@@ -1,4 +1,7 @@
 {{- /* What comes before the entry point of every kernel. */ -}}
+{{if .Half}}enable f16;
+
+{{end -}}
 alias Quad = vec4<f32>; // four neighbouring columns of one row
 
 // flat numbers the workgroups. A launch is folded into two axes because one
@@ -11,7 +14,8 @@ fn flat(workgroup: vec3<u32>) -> u32 {
 fn inside(col: u32, cols: u32) -> vec4<bool> {
     return vec4(col) + vec4(0u, 1u, 2u, 3u) < vec4(cols);
 }
-{{range $i, $b := .Buffers}}
+{{if .Half}}
+{{template "half.wgsl"}}{{end}}{{range $i, $b := .Buffers}}
 @group(0) @binding({{$i}}) var<storage, {{if .Writable}}read_write{{else}}read{{end}}> buffer{{$i}}:
 {{- if .Quads}} array<vec4<{{.Elem}}>, {{div .Len 4}}>;{{else}} array<{{.Elem}}, {{.Len}}>;{{end}}
 {{- end}}

@@ -16,6 +16,16 @@ func (Quads) Iterations() int { return 0 }
 type Teams struct {
 	Rows int
 	Team int // a power of two, up to 256
+	// Subgroups lets neighbours exchange sums directly, not through workgroup memory.
+	// The bits are the same.
+	Subgroups bool
+}
+
+// A Teamed is a body that is launched in [Teams].
+type Teamed interface {
+	Body
+	// WithBarriers is the same body without subgroups.
+	WithBarriers() Body
 }
 
 // Size is the number of invocations in a workgroup: one SIMD vector of a

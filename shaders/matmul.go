@@ -11,6 +11,7 @@ type Product struct {
 	Layers       int // independent products, one after another in each operand
 	Chunk        int // terms in each part of the result
 	A, B         Factor
+	Elem         Elem // of both
 	TileM, TileN int
 }
 
@@ -37,6 +38,9 @@ type Patches struct {
 }
 
 func (p Product) String() string { return fmt.Sprintf("depth %d, tile %d×%d", p.K, p.TileM, p.TileN) }
+
+// Half reports whether the terms are f16.
+func (p Product) Half() bool { return p.Elem == F16 }
 
 // Factors lists both operands.
 func (p Product) Factors() []Factor { return []Factor{p.A, p.B} }

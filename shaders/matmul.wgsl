@@ -5,8 +5,8 @@
 // kernel adds the parts.
 //
 // Edges:    any M, N and K. Terms past K are zero; stores are guarded.
-// Numerics: each sum is one chain of f32 multiply-adds in the order of k, so
-//           the bits do not depend on the tile sizes or on M.
+// Numerics: each sum is one chain of multiply-adds in the order of k, so the
+//           bits do not depend on the tile sizes or on M.
 
 const M = {{.M}}u;
 const N = {{.N}}u;
@@ -18,10 +18,6 @@ const TILE_M = {{.TileM}}u;
 const TILE_N = {{.TileN}}u;
 const TILES_M = {{div .M .TileM}}u;
 const TILES_N = {{div .N .TileN}}u;
-
-// A Block is 4×4 numbers. Of an operand, block[j] holds depth k+j for four rows
-// of a or four columns of b. Of c, block[i] is a quad of row i.
-alias Block = mat4x4<f32>;
 
 // A Tile is one workgroup's share: its corner in c, and its run of the sum.
 struct Tile {
@@ -40,6 +36,8 @@ fn tile_of(workgroup: vec3<u32>) -> Tile {
     let at = select(vec2(i / TILES_N % TILES_M, i % TILES_N), vec2(i % TILES_M, i / TILES_M % TILES_N), TILE_N > 2u * TILE_M);
     return Tile(at.x * TILE_M, at.y * TILE_N, sheet, first, min(first + CHUNK, K));
 }
+
+{{template "matmul_sums.wgsl" .}}
 {{range .Factors}}{{with .Patches}}
 {{template "patches.wgsl" .}}{{end}}
 // block_{{.Name}} is four quad loads along the operand's contiguous axis.
@@ -52,17 +50,12 @@ fn block_{{.Name}}(tile: Tile, i: u32, k: u32) -> Block {
     let block = Block({{range 4}}load_{{$name}}(top + k + {{.}}u, i), {{end}});
 {{- end}}
 {{- if $.Overruns}}
-    return Block({{range 4}}select(Quad(), block[{{.}}], k + {{.}}u < K), {{end}});
+    return Block({{range 4}}select(Terms(), block[{{.}}], k + {{.}}u < K), {{end}});
 {{- else}}
     return block;
 {{- end}}
 }
 {{end}}
-// add_outer is c + a·bᵀ, the innermost step of every product.
-fn add_outer(c: Block, a: Quad, b: Quad) -> Block {
-    return Block(fma(a.xxxx, b, c[0]), fma(a.yyyy, b, c[1]), fma(a.zzzz, b, c[2]), fma(a.wwww, b, c[3]));
-}
-
 fn finish_quad(tile: Tile, row: u32, col: u32, sum: Quad) {
     if row < M && col < N && tile.sheet < PARTS * LAYERS {
         finish(tile.sheet * M + row, col, sum);

@@ -2,7 +2,7 @@
 // benchmarks. A 64 × 64 tile goes through workgroup memory 16 deep, and each of
 // 256 invocations owns 4 × 4 results.
 //
-// Edges: both operands are row-major, 64 divides M and N, and 16 divides K.
+// Edges: both operands are row-major f32, 64 divides M and N, and 16 divides K.
 
 {{template "matmul.wgsl" .}}
 var<workgroup> slab_a: array<f32, 1024>; // [64,16]
@@ -13,7 +13,7 @@ fn main(@builtin(workgroup_id) workgroup: vec3<u32>, @builtin(local_invocation_i
     let tile = tile_of(workgroup);
     let m = local / 16u;
     let n = local % 16u;
-    var c = Block();
+    var c = Sums();
     for (var k = tile.first; k < tile.last; k += 16u) {
         let a = load_a(tile.row + local / 4u, k + local % 4u * 4u);
 {{- range 4}}

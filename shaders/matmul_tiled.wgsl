@@ -18,7 +18,7 @@ const THREADS_N = QUADS_N / SPAN; // a multiple of 8
 
 // One slab of each operand, depth-major: a's is first, and b's from SLAB_B.
 const SLAB_B = QUADS_M * DEPTH;
-var<workgroup> slabs: array<Quad, {{mul (add .TileM .TileN) 4}}>;
+var<workgroup> slabs: array<Terms, {{mul (add .TileM .TileN) 4}}>;
 
 // A 16-byte access is served eight invocations at a time, and is free of bank
 // conflicts if their quads differ modulo 8 or are the same quad. When an
@@ -60,7 +60,8 @@ fn stage(i: u32, block: Block) {
     }
 }
 
-fn finish_block(tile: Tile, quad_m: u32, quad_n: u32, c: Block) {
+fn finish_block(tile: Tile, quad_m: u32, quad_n: u32, sums: Sums) {
+    let c = results(sums);
 {{- range 4}}
     finish_quad(tile, tile.row + quad_m * 4u + {{.}}u, tile.col + quad_n * 4u, c[{{.}}]);
 {{- end}}
@@ -75,7 +76,7 @@ fn main(@builtin(workgroup_id) workgroup: vec3<u32>, @builtin(local_invocation_i
     let m = local / 8u % THREADS_M;
     let n = local / 8u / THREADS_M % (THREADS_N / 8u) * 8u + local % 8u;
 {{range $i := .Span}}{{range $j := $.Span}}
-    var c{{$i}}{{$j}} = Block();
+    var c{{$i}}{{$j}} = Sums();
 {{- end}}{{end}}
 {{- range .Fetches}}
     var next{{.}} = fetch(tile, tile.first, local + {{.}}u * THREADS);
@@ -99,6 +100,13 @@ fn main(@builtin(workgroup_id) workgroup: vec3<u32>, @builtin(local_invocation_i
     {{- end}}
     {{- range $i := $.Span}}{{range $j := $.Span}}
             c{{$i}}{{$j}} = add_outer(c{{$i}}{{$j}}, a{{$i}}, b{{$j}});
+    {{- end}}{{end}}
+        }
+{{- end}}
+{{- if .Half}}
+        if run_ends(tile, k + DEPTH) {
+    {{- range $i := .Span}}{{range $j := $.Span}}
+            c{{$i}}{{$j}} = end_run(c{{$i}}{{$j}});
     {{- end}}{{end}}
         }
 {{- end}}

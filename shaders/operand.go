@@ -6,8 +6,17 @@ type Elem string
 // The element types.
 const (
 	F32 Elem = "f32"
+	F16 Elem = "f16"
 	U32 Elem = "u32"
 )
+
+// Bytes is the size of one element.
+func (e Elem) Bytes() int {
+	if e == F16 {
+		return 2
+	}
+	return 4
+}
 
 // A Buffer is one storage binding.
 type Buffer struct {
@@ -25,6 +34,7 @@ type Operand struct {
 	Buffer  Buffer
 	Literal string // if set, every element has this value and there is no buffer
 	Stored  bool   // the kernel writes it
+	Raw     bool   // f16 loads as it is, not as f32
 
 	Offset uint32 // it wraps around, so a Window can make it negative
 	Axes   []Axis
@@ -45,7 +55,7 @@ type Axis struct {
 	Outermost            bool // the remainder can be left out
 }
 
-// Aligned reports whether each quad is one 16-byte word of the buffer.
+// Aligned reports whether each quad is one vec4 of the buffer.
 func (o Operand) Aligned() bool {
 	aligned := o.Step == 1 && o.Cols%4 == 0 && o.Offset%4 == 0
 	for _, a := range o.Axes {
@@ -53,6 +63,9 @@ func (o Operand) Aligned() bool {
 	}
 	return aligned
 }
+
+// Converted reports whether the operand is f16 in memory and f32 to the kernel.
+func (o Operand) Converted() bool { return o.Buffer.Elem == F16 && !o.Raw }
 
 // Ragged reports whether the last quad of a row is partly outside it.
 func (o Operand) Ragged() bool { return o.Cols%4 != 0 }

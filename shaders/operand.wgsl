@@ -5,13 +5,14 @@ Edges: columns past the end of a row load as zero and are not stored. A load
 from a row or a quad wholly outside the matrix is safe, since indexes are
 clamped, but its value means nothing; a store there is the caller's fault.
 */ -}}
-{{- $quad := printf "vec4<%s>" .Buffer.Elem}}{{$data := printf "buffer%d" .Binding -}}
+{{- $quad := printf "vec4<%s>" .Buffer.Elem}}{{$value := $quad}}{{if .Converted}}{{$value = "Quad"}}{{end}}
+{{- $data := printf "buffer%d" .Binding -}}
 fn index_{{.Name}}(row: u32, col: u32) -> u32 {
     return {{.Offset}}u
     {{- range .Axes}} + row / {{.Period}}u{{if not .Outermost}} % {{.Size}}u{{end}} * {{.Stride}}u{{end}} + col * {{.Step}}u;
 }
 
-fn load_{{.Name}}(row: u32, col: u32) -> {{$quad}} {
+fn load_{{.Name}}(row: u32, col: u32) -> {{$value}} {
     let i = index_{{.Name}}(row, col);
 {{- if .Literal}}
     let quad = {{$quad}}({{.Literal}});
@@ -28,10 +29,11 @@ fn load_{{.Name}}(row: u32, col: u32) -> {{$quad}} {
 {{- else}}
     keep &= inside(col - {{.Start}}u, {{.Size}}u);
 {{- end}}{{end}}
-    return {{if or .Ragged .Window}}select({{$quad}}(), quad, keep){{else}}quad{{end}};
+    return {{$value}}({{if or .Ragged .Window}}select({{$quad}}(), quad, keep){{else}}quad{{end}});
 }
 {{if .Stored}}
-fn store_{{.Name}}(row: u32, col: u32, quad: {{$quad}}) {
+fn store_{{.Name}}(row: u32, col: u32, value: {{$value}}) {
+    let quad = {{if .Converted}}narrowed(value){{else}}value{{end}};
     let i = index_{{.Name}}(row, col);
 {{- if .Buffer.Quads}}
     {{$data}}[i / 4u] = quad;

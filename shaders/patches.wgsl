@@ -5,7 +5,7 @@ for each (tap, channel), read straight from the image. It is never stored.
 Edges: 4 divides the channels, so a quad lies within one tap. Taps outside the
 image load as zero: an index below zero wraps around, and fails the same test.
 */ -}}
-fn load_{{.Name}}(row: u32, col: u32) -> Quad {
+fn load_{{.Name}}(row: u32, col: u32) -> Terms {
     let out_size = vec2({{.Out.X}}u, {{.Out.Y}}u);
     let in_size = vec2({{.In.X}}u, {{.In.Y}}u);
     let stride = vec2({{.Stride}}u);
@@ -24,5 +24,5 @@ fn load_{{.Name}}(row: u32, col: u32) -> Quad {
     let found = all(at < in_size);
 {{- end}}
     let quad = load_{{.Name}}_pixels((image * in_size.y + at.y) * in_size.x + at.x, col % {{.Channels}}u);
-    return select(Quad(), quad, found);
+    return select(Terms(), quad, found);
 }

@@ -11,11 +11,13 @@
 //
 // Shapes are baked into the source, since the binding has no push constants.
 // The WGSL keeps to what naga 0.19 accepts: typed literals, constants at module
-// level only, and array sizes computed here.
+// level only, and array sizes computed here. Half precision and subgroups appear
+// only in kernels for a device that has them.
 package shaders
 
 import (
 	"embed"
+	"slices"
 	"strconv"
 	"strings"
 	"text/template"
@@ -42,6 +44,11 @@ type Kernel struct {
 	Tail     Tail
 	Body     Body
 	GridX    int // the launch is folded into rows of this many workgroups
+}
+
+// Half reports whether the kernel uses f16.
+func (k Kernel) Half() bool {
+	return slices.ContainsFunc(k.Buffers, func(b Buffer) bool { return b.Elem == F16 })
 }
 
 // A Tail is straight-line elementwise code. The body's result is v0, step i

@@ -44,28 +44,37 @@ func doctorCommand() command {
 				if *both {
 					schedules = []gpu.Schedule{gpu.Tiled, gpu.Direct}
 				}
-				return checkKernels(ctx, app, schedules, *only)
+				var engines []*gpu.Engine
+				for _, schedule := range schedules {
+					if engines = append(engines, e.With(schedule)); limits.Half {
+						engines = append(engines, e.With(schedule).In(gpu.Half))
+					}
+				}
+				if err := e.Offers(gpu.Half); err != nil {
+					app.printf("f16 is not checked: %v\n\n", err)
+				}
+				return checkKernels(ctx, app, engines, *only)
 			}
 		},
 	}
 }
 
-func checkKernels(ctx context.Context, app *app, schedules []gpu.Schedule, only string) error {
+func checkKernels(ctx context.Context, app *app, engines []*gpu.Engine, only string) error {
 	passed, failed := 0, 0
-	for _, schedule := range schedules {
-		for _, c := range check.Cases() {
+	for _, e := range engines {
+		for _, c := range check.Cases(e.Precision()) {
 			if !strings.Contains(c.Name, only) {
 				continue
 			}
-			switch worst, err := c.Run(ctx, app.engine.With(schedule)); {
+			switch worst, err := c.Run(ctx, e); {
 			case ctx.Err() != nil:
 				return context.Cause(ctx)
 			case err != nil:
 				failed++
-				app.printf("FAIL %-6s %s: %v\n", schedule, c.Name, err)
+				app.printf("FAIL %s %-6s %s: %v\n", e.Precision(), e.Schedule(), c.Name, err)
 			default:
 				passed++
-				app.printf("ok   %-6s %-56s %3.0f%% of the tolerance\n", schedule, c.Name, 100*worst)
+				app.printf("ok   %s %-6s %-56s %3.0f%% of the tolerance\n", e.Precision(), e.Schedule(), c.Name, 100*worst)
 			}
 		}
 	}

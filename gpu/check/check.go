@@ -19,10 +19,17 @@ type Case struct {
 	run   func(context.Context, *gpu.Arena, *tally) error
 }
 
-// Cases lists every check.
-func Cases() []Case {
+func ops() []op {
+	return slices.Concat(elementwiseOps(), viewOps(), sumOps(), productOps(), layerOps(), imageOps(), attentionOps())
+}
+
+// Cases lists every check for an engine of some precision.
+func Cases(p gpu.Precision) []Case {
+	if p == gpu.Half {
+		return halfCases()
+	}
 	var cases []Case
-	for _, op := range slices.Concat(elementwiseOps(), viewOps(), sumOps(), productOps(), layerOps(), imageOps(), attentionOps()) {
+	for _, op := range ops() {
 		cases = append(cases, Case{Name: op.name, run: op.run})
 		if in := op.inputs[0].shape; strings.HasPrefix(op.name, "attention") && in[1] <= 4*in[4] {
 			cases = append(cases, Case{Name: op.name + ", streamed", plain: true, run: op.run})
@@ -31,7 +38,7 @@ func Cases() []Case {
 	return append(cases, Case{Name: "pooling", run: checkPooling}, Case{Name: "random numbers", run: checkRandom}, Case{Name: "dropout", run: checkDropout}, Case{Name: "adam", run: checkAdam})
 }
 
-// Run runs the check with the engine's schedule. It returns the largest error
+// Run runs the check with the engine's schedule and precision. It returns the largest error
 // as a share of its tolerance, and an error if that is above 1.
 func (c Case) Run(ctx context.Context, e *gpu.Engine) (worst float64, err error) {
 	if c.plain {

@@ -12,14 +12,17 @@ import (
 )
 
 func TestKernels(t *testing.T) {
-	for _, schedule := range []gpu.Schedule{gpu.Tiled, gpu.Direct} {
-		for _, c := range Cases() {
-			t.Run(schedule.String()+"/"+c.Name, func(t *testing.T) {
-				_, err := c.Run(t.Context(), gputest.Engine(t).With(schedule))
-				require.NoError(t, err)
-			})
+	gputest.InEachPrecision(t, func(t *testing.T, e *gpu.Engine) {
+		for _, schedule := range []gpu.Schedule{gpu.Tiled, gpu.Direct} {
+			for _, c := range Cases(e.Precision()) {
+				t.Run(schedule.String()+"/"+c.Name, func(t *testing.T) {
+					worst, err := c.Run(t.Context(), e.With(schedule))
+					require.NoError(t, err)
+					t.Logf("%.0f%% of the tolerance", 100*worst)
+				})
+			}
 		}
-	}
+	})
 }
 
 // The checks are worth something only if they can fail.

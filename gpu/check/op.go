@@ -81,6 +81,9 @@ func (o op) run(ctx context.Context, a *gpu.Arena, t *tally) error {
 	}
 
 	share := tolerance(o.terms)
+	if a.Engine().Precision() == gpu.Half {
+		share = halfTolerance
+	}
 	t.compare("the value", got[n], want.data, share)
 	if hasTangent {
 		rows := want.shape[0]/3 + 1

@@ -62,12 +62,13 @@ func checkDropout(ctx context.Context, a *gpu.Arena, t *tally) error {
 	return nil
 }
 
-// checkAdam runs good steps, clipped and not, among steps that must be skipped.
+// checkAdam runs good steps, clipped and not, among steps that must be skipped. Only a
+// gradient that is not finite lowers the loss scale.
 func checkAdam(ctx context.Context, a *gpu.Arena, t *tally) error {
 	const n, rate, decay = 1003, 0.01, 0.75
 	adam := gpu.Adam{
-		Beta1: 0.9, Beta2: 0.999, Epsilon: 1e-8, WeightDecay: 0.1, MaxNorm: 10, LossScale: 4,
-		Counts: a.Words(4), Rates: a.Floats(2),
+		Beta1: 0.9, Beta2: 0.999, Epsilon: 1e-8, WeightDecay: 0.1, MaxNorm: 10,
+		Counts: a.Words(4), Rates: a.Floats(2), Scale: a.Floats(1),
 	}
 	specs := []gpu.Spec{{Name: "unused", Shape: gpu.Shape{3}}, {Name: "w", Shape: gpu.Shape{n}}}
 	for _, set := range []**gpu.Set{&adam.Weights, &adam.Gradient, &adam.First, &adam.Second, &adam.Average} {
@@ -87,7 +88,8 @@ func checkAdam(ctx context.Context, a *gpu.Arena, t *tally) error {
 	w := normal(rng, gpu.Shape{n})
 	first, second, average := make([]float64, n), make([]float64, n), make([]float64, n)
 	err = errors.Join(adam.Weights.Array("w").Upload(w.float32s()), adam.Rates.Upload([]float32{rate, 1 - decay}))
-	applied := 0.0
+	applied, scale := 0.0, 16.0
+	err = errors.Join(err, adam.Scale.Upload([]float32{float32(scale)}))
 	for _, step := range []struct{ loss, size, poison float64 }{
 		{1, 5, 0}, {1, 1, math.NaN()}, {1, 0.1, 0}, {math.NaN(), 1, 0}, {1, 3, 0}, {math.Inf(1), 1, 0}, {1, 1, math.Inf(-1)},
 	} {
@@ -95,11 +97,14 @@ func checkAdam(ctx context.Context, a *gpu.Arena, t *tally) error {
 		gradient.data[n-1] += step.poison
 		err = errors.Join(err, adam.Gradient.Array("w").Upload(gradient.float32s()),
 			loss.Upload([]float32{float32(step.loss)}), plan.Run(ctx))
+		if step.poison != 0 {
+			scale /= 2
+		}
 		if step.loss+step.poison != 1 {
 			continue
 		}
 		applied++
-		factor := min(1, adam.MaxNorm/(floats.Norm(gradient.data, 2)/adam.LossScale+1e-6)) / adam.LossScale
+		factor := min(1, adam.MaxNorm/(floats.Norm(gradient.data, 2)/scale+1e-6)) / scale
 		for i, g := range gradient.data {
 			g *= factor
 			first[i] = adam.Beta1*first[i] + (1-adam.Beta1)*g
@@ -121,6 +126,9 @@ func checkAdam(ctx context.Context, a *gpu.Arena, t *tally) error {
 		err = errors.Join(err, failed)
 		t.compare(part.name, got, part.want, tolerance(1))
 	}
+	got, failed := adam.Scale.Download(ctx)
+	err = errors.Join(err, failed)
+	t.compare("the loss scale", got, []float64{scale}, 0)
 	counts, failed := adam.Counts.DownloadWords(ctx)
 	if err = errors.Join(err, failed); err == nil && [3]uint32(counts) != [3]uint32{3, 4, 2} {
 		return fmt.Errorf("the steps applied, skipped and skipped in a row are %v, not [3 4 2]", counts[:3])

@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/cogentcore/webgpu/wgpu"
+	"github.com/remeanflow/remeanflow/gpu/device/internal/wgpu"
 )
 
 // Kind is the sort of processor behind an adapter, the most capable first.
@@ -98,9 +98,8 @@ func list() (s adapterSet, all []Info) {
 	// on standard error when a server has none.
 	setDefaultEnv("NODEVICE_SELECT", "1")
 	setDefaultEnv("MESA_VK_IGNORE_CONFORMANCE_WARNING", "1")
-	wgpu.SetLogLevel(wgpu.LogLevelError)
 
-	s.instance = createInstance()
+	s.instance = wgpu.CreateInstance()
 	s.adapters = s.instance.EnumerateAdapters(nil)
 	slices.SortStableFunc(s.adapters, func(a, b *wgpu.Adapter) int {
 		return int(describe(a).Kind - describe(b).Kind)
@@ -125,20 +124,14 @@ func setDefaultEnv(key, value string) {
 }
 
 func describe(a *wgpu.Adapter) Info {
-	raw := a.GetInfo()
-	// The binding's Name holds the device id, and its DriverDescription the name.
-	info := Info{
-		Name:    raw.DriverDescription,
-		Backend: raw.BackendType.String(),
-		Kind:    Virtual,
-		vendor:  raw.VendorId,
-	}
-	switch raw.AdapterType {
-	case wgpu.AdapterTypeDiscreteGPU:
+	raw := wgpu.Identify(a)
+	info := Info{Name: raw.Name, Backend: raw.Backend, Kind: Virtual, vendor: raw.Vendor}
+	switch raw.Type {
+	case wgpu.DiscreteGPU:
 		info.Kind = Discrete
-	case wgpu.AdapterTypeIntegratedGPU:
+	case wgpu.IntegratedGPU:
 		info.Kind = Integrated
-	case wgpu.AdapterTypeCPU:
+	case wgpu.CPU:
 		info.Kind = Software
 	}
 	return info

@@ -7,7 +7,7 @@ import (
 	"math/bits"
 	"slices"
 
-	"github.com/cogentcore/webgpu/wgpu"
+	"github.com/remeanflow/remeanflow/gpu/device/internal/wgpu"
 )
 
 const (
@@ -50,9 +50,9 @@ func (d *Device) NewBuffer(size int) (*Buffer, error) {
 		if Footprint(size) > d.budget-d.allocated {
 			return ErrOutOfMemory
 		}
-		b.raw, err = d.device.CreateBuffer(&wgpu.BufferDescriptor{
+		b.raw, err = wgpu.CreateBuffer(d.device, &wgpu.BufferDescriptor{
 			Size:  uint64(size),
-			Usage: wgpu.BufferUsageStorage | wgpu.BufferUsageCopySrc | wgpu.BufferUsageCopyDst,
+			Usage: wgpu.ForKernels,
 		})
 		if err == nil {
 			d.allocated += Footprint(size)
@@ -121,7 +121,7 @@ func (b *Buffer) Write(offset int, data []byte) error {
 			return err
 		}
 		for chunk := range slices.Chunk(data, transferBytes) {
-			if err := d.queue.WriteBuffer(b.raw, uint64(offset), chunk); err != nil {
+			if err := wgpu.WriteBuffer(d.queue, b.raw, uint64(offset), chunk); err != nil {
 				return err
 			}
 			offset += len(chunk)

@@ -1,6 +1,6 @@
 // Package device is the thin layer over WebGPU: adapters, buffers, pipelines,
-// submission and read-back. It is the only importer of the binding, and it
-// hides the binding's faults from everything above.
+// submission and read-back. It hides which binding is underneath, and that
+// binding's faults, from everything above.
 //
 // A lost device aborts the process from inside wgpu, and the binding's
 // callback for it panics, so only what is on disk survives one.
@@ -13,15 +13,14 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/cogentcore/webgpu/wgpu"
+	"github.com/remeanflow/remeanflow/gpu/device/internal/wgpu"
 )
 
-// Limits are the bounds that a plan must keep on one device.
-type Limits struct {
-	BindingBytes   int // size of one buffer or binding
-	Bindings       int // storage bindings in one kernel
-	WorkgroupBytes int // workgroup memory in one kernel
-}
+// Limits are the bounds that a plan must keep on one device, and what it may use there.
+type Limits = wgpu.Limits
+
+// BuiltWithHalf reports whether this build can use half precision on any device.
+const BuiltWithHalf = wgpu.HasHalf
 
 // Bounds that WebGPU guarantees on every device.
 const (
@@ -48,7 +47,7 @@ type Device struct {
 	pipelines map[string]*pipeline // by source
 
 	submitted Fence
-	completed counter
+	completed wgpu.Counter
 	unflushed int // bytes written since the last submission
 	allocated int // bytes in live buffers
 	peak      int
@@ -72,14 +71,9 @@ func Open(selector string) (*Device, error) {
 		set.release()
 		return nil, err
 	}
-	// GetLimits returns some uninitialised fields; these are sound.
-	offered := set.adapters[set.places[n]].GetLimits().Limits
-	limits := Limits{
-		BindingBytes:   int(min(offered.MaxStorageBufferBindingSize, offered.MaxBufferSize, 1<<31)) / Alignment * Alignment,
-		Bindings:       int(min(offered.MaxStorageBuffersPerShaderStage, 24)),
-		WorkgroupBytes: int(offered.MaxComputeWorkgroupStorageSize),
-	}
-	dev := requestDevice(set.adapters[set.places[n]], limits)
+	limits := wgpu.Offered(set.adapters[set.places[n]])
+	limits.BindingBytes, limits.Bindings = min(limits.BindingBytes, 1<<31)/Alignment*Alignment, min(limits.Bindings, 24)
+	dev := wgpu.RequestDevice(set.adapters[set.places[n]], limits)
 	if dev == nil {
 		set.release()
 		return nil, fmt.Errorf("%s refused to open", set.infos[n])
@@ -87,7 +81,7 @@ func Open(selector string) (*Device, error) {
 	return &Device{
 		info: set.infos[n], limits: limits,
 		adapters: set, device: dev, queue: dev.GetQueue(),
-		pipelines: map[string]*pipeline{}, completed: newCounter(), budget: defaultBudget(set.infos[n]),
+		pipelines: map[string]*pipeline{}, completed: wgpu.NewCounter(), budget: defaultBudget(set.infos[n]),
 	}, nil
 }
 
@@ -110,7 +104,7 @@ func (d *Device) Close() {
 		d.queue.Release()
 		d.device.Release()
 		d.adapters.release()
-		d.completed.free()
+		d.completed.Free()
 		d.device = nil
 		return nil
 	})

@@ -14,6 +14,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/remeanflow/remeanflow/gpu/device/internal/wgpu"
 )
 
 func open(t *testing.T) *Device {
@@ -68,10 +70,7 @@ func TestManyReads(t *testing.T) {
 func TestOpensRepeatedlyWithTheLimitsItReports(t *testing.T) {
 	for range 20 {
 		d := open(t)
-		granted := d.device.GetLimits().Limits
-		assert.Equal(t, Limits{
-			int(granted.MaxStorageBufferBindingSize), int(granted.MaxStorageBuffersPerShaderStage), int(granted.MaxComputeWorkgroupStorageSize),
-		}, d.Limits())
+		assert.Equal(t, wgpu.Granted(d.device), d.Limits())
 		d.Close()
 	}
 }

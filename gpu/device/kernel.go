@@ -3,7 +3,7 @@ package device
 import (
 	"fmt"
 
-	"github.com/cogentcore/webgpu/wgpu"
+	"github.com/remeanflow/remeanflow/gpu/device/internal/wgpu"
 )
 
 // A Kernel is one launch of a WGSL entry point called main.
@@ -62,7 +62,7 @@ func (d *Device) Prepare(k Kernel) (*Dispatch, error) {
 		if dispatch.pipeline, err = d.pipeline(k); err != nil {
 			return err
 		}
-		dispatch.group, err = d.device.CreateBindGroup(&wgpu.BindGroupDescriptor{
+		dispatch.group, err = wgpu.CreateBindGroup(d.device, &wgpu.BindGroupDescriptor{
 			Layout: dispatch.pipeline.layout, Entries: entries,
 		})
 		return err
@@ -79,9 +79,7 @@ func (d *Device) pipeline(k Kernel) (*pipeline, error) {
 	if p := d.pipelines[k.Source]; p != nil {
 		return p, nil
 	}
-	module, err := d.device.CreateShaderModule(&wgpu.ShaderModuleDescriptor{
-		Label: k.Name, WGSLDescriptor: &wgpu.ShaderModuleWGSLDescriptor{Code: k.Source},
-	})
+	module, err := wgpu.Compile(d.device, k.Source)
 	if err != nil {
 		return nil, err
 	}
@@ -89,17 +87,17 @@ func (d *Device) pipeline(k Kernel) (*pipeline, error) {
 
 	entries := make([]wgpu.BindGroupLayoutEntry, len(k.Bindings))
 	for i, b := range k.Bindings {
-		entries[i] = wgpu.BindGroupLayoutEntry{Binding: uint32(i), Visibility: wgpu.ShaderStageCompute}
-		entries[i].Buffer.Type = wgpu.BufferBindingTypeReadOnlyStorage
+		entries[i] = wgpu.BindGroupLayoutEntry{Binding: uint32(i), Visibility: wgpu.Compute}
+		entries[i].Buffer.Type = wgpu.ReadOnly
 		if b.Writable {
-			entries[i].Buffer.Type = wgpu.BufferBindingTypeStorage
+			entries[i].Buffer.Type = wgpu.Writable
 		}
 	}
-	groupLayout, err := d.device.CreateBindGroupLayout(&wgpu.BindGroupLayoutDescriptor{Entries: entries})
+	groupLayout, err := wgpu.CreateBindGroupLayout(d.device, &wgpu.BindGroupLayoutDescriptor{Entries: entries})
 	if err != nil {
 		return nil, err
 	}
-	layout, err := d.device.CreatePipelineLayout(&wgpu.PipelineLayoutDescriptor{
+	layout, err := wgpu.CreatePipelineLayout(d.device, &wgpu.PipelineLayoutDescriptor{
 		BindGroupLayouts: []*wgpu.BindGroupLayout{groupLayout},
 	})
 	if err != nil {
@@ -108,7 +106,7 @@ func (d *Device) pipeline(k Kernel) (*pipeline, error) {
 	}
 	defer layout.Release()
 
-	raw, err := d.device.CreateComputePipeline(&wgpu.ComputePipelineDescriptor{
+	raw, err := wgpu.CreateComputePipeline(d.device, &wgpu.ComputePipelineDescriptor{
 		Label: k.Name, Layout: layout,
 		Compute: wgpu.ProgrammableStageDescriptor{Module: module, EntryPoint: "main"},
 	})

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/cogentcore/webgpu/wgpu"
+	"github.com/remeanflow/remeanflow/gpu/device/internal/wgpu"
 )
 
 // maxInFlight is how far the host may run ahead: enough to keep the device
@@ -48,19 +48,19 @@ func encode(e *wgpu.CommandEncoder, dispatches []*Dispatch) error {
 	defer pass.Release() // must come before the encoder is finished
 	for _, p := range dispatches {
 		if p.group == nil {
-			return errors.Join(errors.New("the dispatch has been released"), pass.End())
+			return errors.Join(errors.New("the dispatch has been released"), wgpu.End(pass))
 		}
 		pass.SetPipeline(p.pipeline.raw)
 		pass.SetBindGroup(0, p.group, nil)
 		pass.DispatchWorkgroups(uint32(p.grid.X), uint32(p.grid.Y), uint32(p.grid.Z))
 	}
-	return pass.End()
+	return wgpu.End(pass)
 }
 
 // submit queues what record encodes. wgpu collects no garbage, so each object
 // is released here.
 func (d *Device) submit(record func(*wgpu.CommandEncoder) error) error {
-	encoder, err := d.device.CreateCommandEncoder(nil)
+	encoder, err := wgpu.CreateCommandEncoder(d.device, nil)
 	if err != nil {
 		return err
 	}
@@ -68,14 +68,14 @@ func (d *Device) submit(record func(*wgpu.CommandEncoder) error) error {
 	if err := record(encoder); err != nil {
 		return err
 	}
-	commands, err := encoder.Finish(nil)
+	commands, err := wgpu.Finish(encoder, nil)
 	if err != nil {
 		return err
 	}
 	defer commands.Release()
 	d.queue.Submit(commands)
 	d.submitted++
-	d.completed.countWork(d.queue)
+	d.completed.CountWork(d.queue)
 	d.unflushed = 0
 	return nil
 }
@@ -90,7 +90,10 @@ func (d *Device) drain(ctx context.Context) error {
 }
 
 func (d *Device) wait(ctx context.Context, f Fence) error {
-	return d.poll(ctx, func() bool { return Fence(d.completed.succeeded()+d.completed.failed()) >= f })
+	return d.poll(ctx, func() bool {
+		succeeded, failed := d.completed.Counts()
+		return Fence(succeeded+failed) >= f
+	})
 }
 
 // poll runs wgpu's callbacks until done reports true. It never blocks inside

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/cogentcore/webgpu/wgpu"
+	"github.com/remeanflow/remeanflow/gpu/device/internal/wgpu"
 )
 
 // Read waits for all submitted work, then fills dst from a byte offset.
@@ -34,7 +34,7 @@ type Reading struct {
 	device  *Device
 	staging *wgpu.Buffer
 	size    int
-	mapped  counter
+	mapped  wgpu.Counter
 }
 
 // StartRead queues a copy of some bytes, as all earlier submissions leave them. Later
@@ -46,19 +46,19 @@ func (b *Buffer) StartRead(offset, size int) (*Reading, error) {
 		if err := d.check(Region{b, offset, size}); err != nil {
 			return err
 		}
-		r.staging, err = d.device.CreateBuffer(&wgpu.BufferDescriptor{Size: uint64(size), Usage: wgpu.BufferUsageMapRead | wgpu.BufferUsageCopyDst})
+		r.staging, err = wgpu.CreateBuffer(d.device, &wgpu.BufferDescriptor{Size: uint64(size), Usage: wgpu.ForReading})
 		if err != nil {
 			return err
 		}
 		err = d.submit(func(e *wgpu.CommandEncoder) error {
-			return e.CopyBufferToBuffer(b.raw, uint64(offset), r.staging, 0, uint64(size))
+			return wgpu.CopyBufferToBuffer(e, b.raw, uint64(offset), r.staging, 0, uint64(size))
 		})
 		if err != nil {
 			r.staging.Release()
 			return err
 		}
-		r.mapped = newCounter()
-		r.mapped.countMap(r.staging, size)
+		r.mapped = wgpu.NewCounter()
+		r.mapped.CountMap(r.staging, size)
 		return nil
 	})
 }
@@ -67,15 +67,20 @@ func (b *Buffer) StartRead(offset, size int) (*Reading, error) {
 // the counter until the mapping ends.
 func (r *Reading) Finish(dst []byte) error {
 	return r.device.locked(func() error {
-		if err := r.device.poll(context.Background(), func() bool { return r.mapped.succeeded()+r.mapped.failed() > 0 }); err != nil {
+		var succeeded, failed int64
+		err := r.device.poll(context.Background(), func() bool {
+			succeeded, failed = r.mapped.Counts()
+			return succeeded+failed > 0
+		})
+		if err != nil {
 			return err
 		}
 		defer r.staging.Release()
-		defer r.mapped.free()
-		if r.mapped.failed() > 0 { // GetMappedRange would abort
+		defer r.mapped.Free()
+		if failed > 0 { // GetMappedRange would abort
 			return errors.New("the device failed to map a buffer for reading")
 		}
 		copy(dst, r.staging.GetMappedRange(0, uint(r.size)))
-		return r.staging.Unmap()
+		return wgpu.Unmap(r.staging)
 	})
 }

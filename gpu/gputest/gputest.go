@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/remeanflow/remeanflow/gpu"
+	"github.com/remeanflow/remeanflow/gpu/device"
 )
 
 // Selector names the device that tests use: $REMEANFLOW_DEVICE, or the best.
@@ -31,4 +32,13 @@ func Arena(t testing.TB) *gpu.Arena {
 	a := Engine(t).NewArena()
 	t.Cleanup(a.Release)
 	return a
+}
+
+// InEachPrecision runs a subtest in f32, and one in f16 if the build has it.
+func InEachPrecision(t *testing.T, test func(t *testing.T, e *gpu.Engine)) {
+	t.Helper()
+	t.Run("f32", func(t *testing.T) { test(t, Engine(t)) })
+	if device.BuiltWithHalf {
+		t.Run("f16", func(t *testing.T) { test(t, Engine(t).In(gpu.Half)) })
+	}
 }

@@ -51,8 +51,14 @@ func (n Network) Check() error {
 }
 
 // Rate implements [model.Network]. It is SiT's own 10⁻⁴ at the width of XL, and
-// grows as the network narrows.
-func (n Network) Rate(bool) float64 { return min(1e-4*1152/float64(n.Width), 1e-3) }
+// grows as the network narrows, faster for fresh weights.
+func (n Network) Rate(fresh bool) float64 {
+	narrowing := 1152 / float64(n.Width)
+	if fresh {
+		return min(1e-4*math.Pow(narrowing, 1.25), 3e-3)
+	}
+	return min(1e-4*narrowing, 1e-3)
+}
 
 // Velocity implements [model.Network]. SiT's clock runs the other way, and it
 // predicts data − noise, so u(z, t) = −S(z, 1 − t).

@@ -1,8 +1,10 @@
-package device
+//go:build !wgpunext
+
+package wgpu
 
 // This file calls wgpu directly where the binding's own wrappers corrupt
 // memory. The symbols come from the static library that the binding links,
-// and the structs mirror its webgpu.h. Run this package's tests under GOGC=1
+// and the structs mirror its webgpu.h. Run the device's tests under GOGC=1
 // and MALLOC_PERTURB_=85 after any change: the race detector and cgocheck see
 // none of these faults.
 
@@ -11,7 +13,6 @@ package device
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 typedef struct { const void *next; uint32_t type; } Chain;
 
@@ -76,7 +77,6 @@ static void count_work(Counter *c, void *queue) { wgpuQueueOnSubmittedWorkDone(q
 import "C"
 
 import (
-	"time"
 	"unsafe"
 
 	"github.com/cogentcore/webgpu/wgpu"
@@ -88,16 +88,17 @@ type (
 	childHandle struct{ device, ref unsafe.Pointer }
 )
 
-// createInstance replaces wgpu.CreateInstance, which passes uninitialised
+// CreateInstance replaces wgpu.CreateInstance, which passes uninitialised
 // memory when it has a descriptor, and without one also probes OpenGL, which
 // can abort and is chosen silently when Vulkan is missing.
-func createInstance() *wgpu.Instance {
+func CreateInstance() *wgpu.Instance {
+	wgpu.SetLogLevel(wgpu.LogLevelError)
 	return (*wgpu.Instance)(unsafe.Pointer(&handle{C.create_instance()}))
 }
 
-// requestDevice replaces Adapter.RequestDevice, which leaves one of the limits
+// RequestDevice replaces Adapter.RequestDevice, which leaves one of the limits
 // that it asks for uninitialised. It returns nil if the adapter refuses.
-func requestDevice(adapter *wgpu.Adapter, limits Limits) *wgpu.Device {
+func RequestDevice(adapter *wgpu.Adapter, limits Limits) *wgpu.Device {
 	ref := C.request_device((*handle)(unsafe.Pointer(adapter)).ref,
 		C.uint64_t(limits.BindingBytes), C.uint32_t(limits.Bindings), C.uint32_t(limits.WorkgroupBytes))
 	if ref == nil {
@@ -106,26 +107,27 @@ func requestDevice(adapter *wgpu.Adapter, limits Limits) *wgpu.Device {
 	return (*wgpu.Device)(unsafe.Pointer(&handle{ref}))
 }
 
-// A counter counts wgpu's callbacks, in C memory. The binding's MapAsync and
+// A Counter counts wgpu's callbacks, in C memory. The binding's MapAsync and
 // OnSubmittedWorkDone leave C a pointer that Go's collector frees.
-type counter struct{ c *C.Counter }
+type Counter struct{ c *C.Counter }
 
-func newCounter() counter { return counter{C.new_counter()} }
+// NewCounter starts at zero.
+func NewCounter() Counter { return Counter{C.new_counter()} }
 
-func (c counter) free()            { C.free(unsafe.Pointer(c.c)) }
-func (c counter) succeeded() int64 { return int64(C.succeeded(c.c)) }
-func (c counter) failed() int64    { return int64(C.failed(c.c)) }
+// Free frees a counter that has no callback outstanding.
+func (c Counter) Free() { C.free(unsafe.Pointer(c.c)) }
 
-// countMap maps the start of a buffer for reading, and counts when that is done.
-func (c counter) countMap(buffer *wgpu.Buffer, size int) {
+// Counts returns the callbacks so far.
+func (c Counter) Counts() (succeeded, failed int64) {
+	return int64(C.succeeded(c.c)), int64(C.failed(c.c))
+}
+
+// CountMap maps the start of a buffer for reading, and counts when that is done.
+func (c Counter) CountMap(buffer *wgpu.Buffer, size int) {
 	C.count_map(c.c, (*childHandle)(unsafe.Pointer(buffer)).ref, C.size_t(size))
 }
 
-// countWork counts when all that has been submitted so far is done.
-func (c counter) countWork(queue *wgpu.Queue) {
+// CountWork counts when all that has been submitted so far is done.
+func (c Counter) CountWork(queue *wgpu.Queue) {
 	C.count_work(c.c, (*childHandle)(unsafe.Pointer(queue)).ref)
 }
-
-// nap sleeps in C: time.Sleep in an idle process takes at least a millisecond,
-// which is longer than a small training step on a GPU.
-func nap(d time.Duration) { C.usleep(C.useconds_t(d.Microseconds())) }
