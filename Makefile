@@ -1,19 +1,29 @@
 # scripts/with-vulkan provides Mesa's software driver where Linux has no other.
 WITH_VULKAN := $(if $(filter Windows_NT,$(OS)),,scripts/with-vulkan)
 BINARY := bin/remeanflow$(shell go env GOEXE)
+# TAGS=wgpunext gives build, install, dist and the benchmarks half precision.
+TAGS :=
 GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
-.PHONY: build server install demo test test-server test-export test-full bench bench-peer lint
+.PHONY: build server server-f16 install dist demo test test-f16 test-server test-export test-full bench bench-peer lint
 
 build:
-	go build -o $(BINARY) ./cmd/remeanflow
+	go build -tags "$(TAGS)" -o $(BINARY) ./cmd/remeanflow
 
 # With Open MPI, to share one job among GPUs: apt-get install libopenmpi-dev openmpi-bin pkg-config
 server:
 	go build -tags mpi -o $(BINARY) ./cmd/remeanflow
 
+# The same, on the binding that has half precision.
+server-f16:
+	go build -tags mpi,wgpunext -o $(BINARY) ./cmd/remeanflow
+
 install:
-	go install ./cmd/remeanflow
+	go install -tags "$(TAGS)" ./cmd/remeanflow
+
+# For Windows, from Linux: CGO_ENABLED=1 GOOS=windows CC=x86_64-w64-mingw32-gcc make dist
+dist:
+	@scripts/dist -tags "$(TAGS)"
 
 demo: build
 	$(WITH_VULKAN) $(BINARY) demo
@@ -22,6 +32,11 @@ demo: build
 test:
 	$(WITH_VULKAN) go test -timeout 20m ./...
 	GOGC=1 MALLOC_PERTURB_=85 $(WITH_VULKAN) go test -count 1 ./gpu/device
+
+# The engine and the models on that binding, in f32 and in f16.
+test-f16:
+	$(WITH_VULKAN) go test -tags wgpunext -timeout 20m ./gpu/... ./model/edm2 ./model/sit ./model/vae ./model/inception
+	$(WITH_VULKAN) go test -tags wgpunext -run 'Half|Authors|Format1' ./sample ./train ./cmd/remeanflow
 
 # Several ranks, under mpirun.
 test-server:
@@ -46,9 +61,9 @@ bench-peer: build
 lint:
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "not formatted: $$unformatted"; exit 1; }
 	go vet ./...
-	go vet -tags full,pytorch,mpi ./...
+	go vet -tags full,pytorch,mpi,wgpunext ./...
 	go run $(GOLANGCI_LINT) run ./...
-	go run $(GOLANGCI_LINT) run --build-tags mpi ./internal/ranks ./cmd/...
+	go run $(GOLANGCI_LINT) run --build-tags mpi,wgpunext ./...
 	scripts/with-python ruff check --no-cache .
 	scripts/with-python ruff format --no-cache --check .
 	scripts/with-python mypy --strict --allow-untyped-calls --cache-dir bin/mypy scripts model/export

@@ -66,8 +66,8 @@ type Trial func(ctx context.Context, e *Engine) (results []float32, elapsed time
 const (
 	// leastGain keeps timing's noise from deciding between equals.
 	leastGain = 1.1
-	// MostHalfError is the root mean square error that f16 may have, as a share of the results'.
-	MostHalfError = 1e-2
+	// mostHalfError is the root mean square error that f16 may have, as a share of the results'.
+	mostHalfError = 1e-2
 )
 
 // Settle turns a precision into [Single] or [Half]. For [Auto] that is Half if the trial is
@@ -92,10 +92,24 @@ func (e *Engine) Settle(ctx context.Context, p Precision, trial Trial) (_ Precis
 		missed, size = missed+math.Pow(float64(got[i]-w), 2), size+math.Pow(float64(w), 2)
 	}
 	gain, miss := slow.Seconds()/fast.Seconds(), math.Sqrt(missed/max(size, math.SmallestNonzeroFloat64))
-	if p = Single; gain >= leastGain && miss <= MostHalfError {
+	if p = Single; gain >= leastGain && miss <= mostHalfError {
 		p = Half
 	}
 	return p, fmt.Sprintf("precision %s: on a probe batch, f16 ran at %.2f times the speed of f32, with a relative error of %.1e", p, gain, miss), nil
+}
+
+// Resume is the precision to ask for when work that was begun in one goes on. [Auto] keeps
+// that one if the engine can. Any change comes with a note.
+func (e *Engine) Resume(asked, begun Precision) (p Precision, note string) {
+	if p = cmp.Or(asked, Single); p == Auto && begun != "" {
+		if p = begun; e.Offers(p) != nil {
+			p = Single
+		}
+	}
+	if begun != "" && p != begun {
+		note = fmt.Sprintf("the work so far was in %s, and goes on in %s", begun, p)
+	}
+	return p, note
 }
 
 // Time is the least of a few timings of some plans, each run once in turn.

@@ -87,7 +87,7 @@ func (m *machine) coefficient(g *gpu.Graph, at int) *gpu.Tensor {
 }
 
 func (m *machine) velocityGraph(network *model.Model) *gpu.Graph {
-	g, batch := m.work.Engine().NewGraph(), m.labels.Shape()[0]
+	g, batch := m.work.Engine().In(m.options.Precision).NewGraph(), m.labels.Shape()[0]
 	u := network.Velocity(network.Frozen(g), model.Input{
 		Z:        g.Read(m.probe).Mul(m.coefficient(g, atScale)).Reshape(network.Geometry.Batch(batch)...),
 		R:        m.coefficient(g, atR).Broadcast(batch, 1),
@@ -137,7 +137,7 @@ func (m *machine) updateGraph() *gpu.Graph {
 }
 
 // run takes the state through some stages, and returns its first rows, one for
-// each label.
+// each label. They come with errNotFinite too.
 func (m *machine) run(ctx context.Context, stages []stage, labels []int) ([]float32, error) {
 	words := make([]uint32, m.labels.Shape()[0])
 	for i, label := range labels {
@@ -173,7 +173,7 @@ func (m *machine) run(ctx context.Context, stages []stage, labels []int) ([]floa
 		return nil, err
 	}
 	if x = x[:len(labels)*m.model.Geometry.Len()]; !model.Finite(x) {
-		return nil, errNotFinite
+		return x, errNotFinite
 	}
 	return x, nil
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/remeanflow/remeanflow/gpu"
 	"github.com/remeanflow/remeanflow/internal/settings"
 	"github.com/remeanflow/remeanflow/model"
 )
@@ -72,11 +73,13 @@ type Options struct {
 	// speed. The default depends on the model's cost, and a batch that does not
 	// fit is halved until it does.
 	Batch int
+	// Precision is that of the network. An image that overflows in f16 is made again in f32.
+	Precision gpu.Precision
 }
 
 // Resolve fills in the defaults for a model, and checks the result.
 func (o Options) Resolve(m *model.Model) (Options, error) {
-	if err := cmp.Or(o.Check(), settings.InRange("batch", o.Batch, 0, 1<<20)); err != nil {
+	if err := cmp.Or(o.Check(), o.Precision.Check(), settings.InRange("batch", o.Batch, 0, 1<<20)); err != nil {
 		return o, err
 	}
 	switch {

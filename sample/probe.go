@@ -28,7 +28,7 @@ type Probe struct {
 	reference []float32
 }
 
-// NewProbe compiles a model for a trial. Of the options' method, only the guidance
+// NewProbe compiles a model for a trial, in f32. Of the options' method, only the guidance
 // counts. Close the probe after use.
 func NewProbe(ctx context.Context, e *gpu.Engine, m *model.Model, o Options, trial Trial) (_ *Probe, err error) {
 	if o, err = o.Resolve(m); err != nil {
@@ -39,7 +39,7 @@ func NewProbe(ctx context.Context, e *gpu.Engine, m *model.Model, o Options, tri
 			trial.Labels = append(trial.Labels, i*len(m.Classes)/ProbeSize)
 		}
 	}
-	o.Solver, o.Batch = Auto, min(o.Batch, len(trial.Labels))
+	o.Solver, o.Batch, o.Precision = Auto, min(o.Batch, len(trial.Labels)), gpu.Single
 	s, err := newSampler(ctx, e, m, o)
 	if err != nil {
 		return nil, err

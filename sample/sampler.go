@@ -2,14 +2,14 @@
 // a student.
 //
 // Images are float32 [N,H,W,C] in the model's encoding. Each depends only on its
-// noise and its label, never on the batch that it was made in.
+// noise and its label, never on the batch that it was made in, other than by rounding
+// in half precision.
 package sample
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/remeanflow/remeanflow/gpu"
 	"github.com/remeanflow/remeanflow/internal/random"
@@ -25,12 +25,17 @@ type Sampler struct {
 
 	keys *gpu.Array // [B,4]
 	draw map[random.Purpose]*gpu.Plan
+
+	single *Sampler // see rescue
 }
 
-// New uploads a model and compiles its solver, which for [Auto] it first chooses.
-// Close the sampler after use.
+// New uploads a model and compiles its solver. It first chooses a solver for [Auto], and
+// a precision for [gpu.Auto]. Close the sampler after use.
 func New(ctx context.Context, e *gpu.Engine, m *model.Model, o Options) (_ *Sampler, err error) {
 	if o, err = o.Resolve(m); err != nil {
+		return nil, err
+	}
+	if o.Precision, _, err = o.Settle(ctx, e, m, max(o.Batch, leastTried)); err != nil {
 		return nil, err
 	}
 	choice := Choice{Solver: o.Solver, Steps: o.Steps}
@@ -61,7 +66,11 @@ func newSampler(ctx context.Context, e *gpu.Engine, m *model.Model, o Options) (
 }
 
 // Close frees the sampler's device memory.
-func (s *Sampler) Close() { s.work.Release() }
+func (s *Sampler) Close() {
+	if s.work.Release(); s.single != nil {
+		s.single.Close()
+	}
+}
 
 // Options are the options in force, with the defaults filled in.
 func (s *Sampler) Options() Options { return s.options }
@@ -97,7 +106,9 @@ func (n Noise) purpose() random.Purpose {
 // Generate makes an image for each label. A label is a class's number, or the
 // number of classes for the null class; a model without classes takes zeros.
 func (s *Sampler) Generate(ctx context.Context, noise Noise, labels []int) ([]float32, error) {
-	return s.solve(ctx, s.stages, labels, func(first int) error { return s.begin(ctx, noise.purpose(), noise.Seed, noise.First+first) })
+	return s.solve(ctx, s.stages, labels, func(s *Sampler, first int) error {
+		return s.begin(ctx, noise.purpose(), noise.Seed, noise.First+first)
+	})
 }
 
 // Draw returns the noise [count,H,W,C] that [Sampler.Generate] starts from.
@@ -190,7 +201,7 @@ func (s *Sampler) solveFrom(ctx context.Context, stages []stage, labels []int, v
 	if len(values) != len(labels)*size {
 		return nil, fmt.Errorf("%d labels need %d values, not %d", len(labels), len(labels)*size, len(values))
 	}
-	return s.solve(ctx, stages, labels, func(first int) error {
+	return s.solve(ctx, stages, labels, func(s *Sampler, first int) error {
 		x := make([]float32, s.options.Batch*size)
 		for i := range copy(x, values[first*size:]) {
 			x[i] *= scale
@@ -201,19 +212,24 @@ func (s *Sampler) solveFrom(ctx context.Context, stages []stage, labels []int, v
 
 // solve works through the labels a batch at a time. begin puts a batch's start
 // in the state and the probe.
-func (s *Sampler) solve(ctx context.Context, stages []stage, labels []int, begin func(first int) error) ([]float32, error) {
+func (s *Sampler) solve(ctx context.Context, stages []stage, labels []int, begin func(s *Sampler, first int) error) ([]float32, error) {
 	for _, label := range labels {
 		if err := settings.InRange("a label", label, 0, len(s.model.Classes)); err != nil {
 			return nil, err
 		}
 	}
-	size := s.model.Geometry.Len()
-	images := make([]float32, 0, len(labels)*size)
-	for batch := range slices.Chunk(labels, s.options.Batch) {
-		if err := begin(len(images) / size); err != nil {
+	part := func(s *Sampler, first, count int) ([]float32, error) {
+		if err := begin(s, first); err != nil {
 			return nil, err
 		}
-		x, err := s.run(ctx, stages, batch)
+		return s.run(ctx, stages, labels[first:][:count])
+	}
+	images := make([]float32, 0, len(labels)*s.model.Geometry.Len())
+	for first := 0; first < len(labels); first += s.options.Batch {
+		x, err := part(s, first, min(s.options.Batch, len(labels)-first))
+		if errors.Is(err, errNotFinite) && s.options.Precision == gpu.Half {
+			err = s.rescue(ctx, x, func(single *Sampler, row int) ([]float32, error) { return part(single, first+row, 1) })
+		}
 		if err != nil {
 			return nil, err
 		}

@@ -169,34 +169,38 @@ def heading(*cells: str) -> None:
     row(*("---" for _ in cells))
 
 
-def compare(name: str, ours: list[Timing], cases: list[Case], chosen: tuple[int, int]) -> None:
+def compare(name: str, ours: dict[str, list[Timing]], cases: list[Case], chosen: tuple[int, int]) -> None:
+    """ours has an evaluation and a step, for each of our precisions."""
+
     def cell(timing: Timing) -> str:
         memory = "" if math.isnan(timing.activations) else f", {timing.activations / 2**20:.0f} MiB"
         return f"{1e3 * timing.seconds:.1f} ms{memory}"
 
-    heading(f"{name}, batch {cases[0].batch}", "remeanflow", "PyTorch f32", "PyTorch bf16")
+    heading(f"{name}, batch {cases[0].batch}", *(f"remeanflow {p}" for p in ours), "PyTorch f32", "PyTorch bf16")
     theirs: list[list[Timing]] = []
-    for title, own, prepare in (
-        ("Teacher evaluation", ours[0], teacher),
-        ("MeanFlow step, the authors' way", ours[1], authors_step),
-        ("MeanFlow step, PyTorch's best", ours[1], best_step),
+    for title, place, prepare in (
+        ("Teacher evaluation", 0, teacher),
+        ("MeanFlow step, the authors' way", 1, authors_step),
+        ("MeanFlow step, PyTorch's best", 1, best_step),
     ):
         theirs.append([])
         for case in cases:
             torch.compiler.reset()
             gc.collect()
             theirs[-1].append(measure(case.device, prepare(case)))
-        row(title, cell(own), *map(cell, theirs[-1]))
+        row(title, *(cell(own[place]) for own in ours.values()), *map(cell, theirs[-1]))
 
     batch, heun = cases[0].batch, (498, 498) if name.startswith("sit") else (63, 63)
-    rates = [(ours[0].seconds / batch, ours[1].seconds / batch)]
-    rates += [(e.seconds / batch, min(a.seconds, b.seconds) / batch) for e, a, b in zip(*theirs, strict=True)]
-    hours = [whole_job(*rate, *heun) for rate in rates]
-    quick = whole_job(*rates[0], *chosen)
-    row("Whole job, the paper's solver", *(f"{h:.1f} h" for h in hours))
-    row(f"Whole job, {chosen[0]} and {chosen[1]} evaluations", f"{quick:.1f} h", "", "")
-    gains = (f"{h / quick:.2f} = solver {hours[0] / quick:.2f} × kernels {h / hours[0]:.2f}" for h in hours[1:])
-    row("remeanflow's speed-up", "", *gains)
+    rates = [(e.seconds / batch, step.seconds / batch) for e, step in ours.values()]
+    slow, quick = ([whole_job(*rate, *solver) for rate in rates] for solver in (heun, chosen))
+    peers = [
+        whole_job(e.seconds / batch, min(a.seconds, b.seconds) / batch, *heun) for e, a, b in zip(*theirs, strict=True)
+    ]
+    row("Whole job, the paper's solver", *(f"{h:.1f} h" for h in slow + peers))
+    row(f"Whole job, {chosen[0]} and {chosen[1]} evaluations", *(f"{h:.1f} h" for h in quick), "", "")
+    for precision, s, q in zip(ours, slow, quick, strict=True):
+        gains = (f"{h / q:.2f} = solver {s / q:.2f} × kernels {h / s:.2f}" for h in peers)
+        row(f"Speed-up of remeanflow {precision}", *("" for _ in ours), *gains)
 
 
 def product(shape: str, device: torch.device) -> Work:
@@ -224,20 +228,28 @@ def main() -> None:
     torch.backends.cudnn.benchmark = True
     print(f"remeanflow on {report['device']}; PyTorch {torch.__version__} on {device}, with TF32 off")
 
-    results = {(r["group"], r["name"]): r for r in report["results"]}
+    results = {(r["group"], r["name"], r["precision"]): r for r in report["results"]}
     heading("f32 product", "remeanflow", "PyTorch", "Share")
-    for (group, shape), r in results.items():
-        if group == "linear":
+    for (group, shape, precision), r in results.items():
+        if (group, precision) == ("linear", "f32"):
             share = measure(device, product(shape, device)).seconds / 10 / r["seconds"]
             row(shape, f"{r['gflops']:.0f} GFLOP/s", f"{r['gflops'] / share:.0f} GFLOP/s", f"{share:.0%}")
+    heading("Device busy", "Precision", "At least")
+    for (group, work, precision), r in results.items():
+        if work.startswith(("pairs", "meanflow")):
+            row(f"{group}, {work}", precision, f"{r['busy']:.0%}")
+    works = ("teacher evaluation", "meanflow step")
     for name, network in report["networks"].items():
-        own = [results[name, work] for work in ("teacher evaluation", "meanflow step") if (name, work) in results]
-        if len(own) == 2:
+        precisions = [p for p in ("f32", "f16") if all((name, work, p) in results for work in works)]
+        if precisions:
+            own = {p: [results[name, work, p] for work in works] for p in precisions}
+            ours = {p: [Timing(r["seconds"], r["activations"]) for r in own[p]] for p in own}
+            batch = own[precisions[0]][0]["batch"]
             cases = [
-                Case(network["metadata"], network["shapes"], own[0]["batch"], device, half, not args.eager)
+                Case(network["metadata"], network["shapes"], batch, device, half, not args.eager)
                 for half in (False, True)
             ]
-            compare(name, [Timing(r["seconds"], r["activations"]) for r in own], cases, args.evaluations)
+            compare(name, ours, cases, args.evaluations)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 package train
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -28,7 +29,8 @@ type progress struct {
 	// MicroBatch is as it was resolved for so many ranks. They decide the rounding.
 	MicroBatch int       `json:"micro_batch"`
 	Ranks      int       `json:"ranks"`
-	Counts     [4]uint32 `json:"counts"` // see gpu.Adam
+	Counts     [4]uint32 `json:"counts"`               // see gpu.Adam
+	LossScale  float32   `json:"loss_scale,omitempty"` // in f16
 }
 
 // sets names the state by the prefix of its tensors in a checkpoint.
@@ -44,7 +46,7 @@ func (t *Trainer) sets() map[string]*gpu.Set {
 // trained is the model so far, with its origin.
 func (t *Trainer) trained(ctx context.Context, origin model.Origin) *model.Model {
 	m := t.Model(ctx)
-	m.Origin, m.Origin.Steps = origin, t.step
+	m.Origin, m.Origin.Steps, m.Origin.Precision = origin, t.step, t.settings.Precision
 	return m
 }
 
@@ -72,7 +74,11 @@ func (t *Trainer) snapshot(ctx context.Context, origin model.Origin) (s snapshot
 	if err != nil {
 		return s, err
 	}
-	record, err := json.Marshal(progress{t.microBatch, t.ranks.Size(), [4]uint32(counts)})
+	scale, err := t.lossScale(ctx)
+	if err != nil {
+		return s, err
+	}
+	record, err := json.Marshal(progress{t.microBatch, t.ranks.Size(), [4]uint32(counts), scale})
 	if err != nil {
 		return s, err
 	}
@@ -168,5 +174,5 @@ func (t *Trainer) restore(s *saved) error {
 		}
 	}
 	t.step = s.origin.Steps
-	return t.adam.Counts.UploadWords(s.progress.Counts[:])
+	return errors.Join(t.adam.Counts.UploadWords(s.progress.Counts[:]), t.setLossScale(cmp.Or(s.progress.LossScale, firstLossScale(t.model, t.settings))))
 }

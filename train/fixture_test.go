@@ -131,7 +131,12 @@ func authorsStep(t *testing.T, c *fixture.Trial, trainer *Trainer, run string, s
 	if step == 0 {
 		c.Run()
 		for name, got := range stored(t, c.File, run+"grad.", trainer.adam.Gradient) {
-			fixture.Near(t, name, c.Floats(name), got, fixture.Gradients)
+			scale, err := trainer.lossScale(t.Context())
+			require.NoError(t, err)
+			for i := range got {
+				got[i] /= max(scale, 1)
+			}
+			fixture.Near(t, name, c.Floats(name), got, c.Bound(fixture.Gradients))
 		}
 	} else {
 		c.Compute()

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/remeanflow/remeanflow/gpu"
 	"github.com/remeanflow/remeanflow/internal/disk"
 )
 
@@ -138,5 +139,9 @@ func (r *runner) divergence() error {
 	if r.saver.step > 0 {
 		kept = fmt.Sprintf("%s holds the healthy step %d", r.CheckpointPath(), r.saver.step)
 	}
-	return fmt.Errorf("%w by step %d, with %d steps skipped; %s; try a lower rate", ErrDiverged, r.trainer.step, r.latest.Skipped, kept)
+	advice := "try a lower rate"
+	if r.Precision == gpu.Half {
+		advice += ", or go on in the precision f32"
+	}
+	return fmt.Errorf("%w by step %d, with %d steps skipped; %s; %s", ErrDiverged, r.trainer.step, r.latest.Skipped, kept, advice)
 }

@@ -3,7 +3,6 @@ package train
 import (
 	"cmp"
 	"context"
-	"errors"
 	"math"
 
 	"github.com/remeanflow/remeanflow/gpu"
@@ -22,6 +21,8 @@ type Metrics struct {
 	Rate          float64 `json:"rate"`
 	// Skipped counts the steps of the whole run whose loss or gradient was not finite.
 	Skipped int `json:"skipped"`
+	// LossScale is that of half precision. Each time that it proves too large, a step is skipped.
+	LossScale float32 `json:"loss_scale,omitempty"`
 
 	streak int // steps skipped since the last one applied
 }
@@ -47,15 +48,16 @@ func (t *Trainer) measure(loss, squared *gpu.Tensor, part microBatch) *gpu.Tenso
 func (t *Trainer) Metrics(ctx context.Context) (Metrics, error) {
 	totals, totalsErr := t.totals.Download(ctx)
 	counts, countsErr := t.adam.Counts.DownloadWords(ctx)
-	if totalsErr != nil || countsErr != nil {
-		return Metrics{}, errors.Join(totalsErr, countsErr)
+	scale, scaleErr := t.lossScale(ctx)
+	if err := cmp.Or(totalsErr, countsErr, scaleErr); err != nil {
+		return Metrics{}, err
 	}
 	// A sum can overflow even though each step was finite.
 	mean := func(i int) float64 { return float64(min(totals[i], math.MaxFloat32) / max(totals[4], 1)) }
 	return Metrics{
 		Step: t.step, Rate: t.settings.rate(t.step - 1),
 		Loss: mean(0), InstantError: mean(1), IntervalError: mean(2), GradientNorm: mean(3),
-		Skipped: int(counts[1]), streak: int(counts[2]),
+		Skipped: int(counts[1]), LossScale: scale, streak: int(counts[2]),
 	}, t.totals.Upload(make([]float32, len(totals)))
 }
 

@@ -43,7 +43,7 @@ type Job struct {
 	// Ranks, if set, share each step. All run the job, on a folder that they all see. Only
 	// the first writes, inspects and reports.
 	Ranks *ranks.Group
-	// Note, if set, is told of repairs.
+	// Note, if set, is told of repairs and choices.
 	Note func(string)
 	// Progress, if set, is called once the settings are accepted, and after each
 	// step, with the latest metrics.
@@ -92,13 +92,14 @@ func Run(ctx context.Context, e *gpu.Engine, job Job) (err error) {
 			return err
 		}
 		defer unlock()
-		if found.Finished, found.Checkpoint, err = r.survey(); err != nil {
+		if err := r.survey(ctx, e, &found); err != nil {
 			return err
 		}
 	}
 	if found, err = r.agree(found); err != nil || found.Finished {
 		return err
 	}
+	r.Precision = found.Precision
 	if err := r.begin(ctx, e, found.Checkpoint); err != nil {
 		return err
 	}
@@ -129,18 +130,35 @@ type runner struct {
 type findings struct {
 	Origin               model.Origin
 	Finished, Checkpoint bool
+	Precision            gpu.Precision
 }
 
-func (r *runner) survey() (finished, checkpoint bool, err error) {
-	if finished, err = r.finished(); err != nil || finished {
-		return finished, false, err
+func (r *runner) survey(ctx context.Context, e *gpu.Engine, found *findings) (err error) {
+	if found.Finished, err = r.finished(); err != nil || found.Finished {
+		return err
 	}
-	checkpoint, err = r.saver.newest(func(text string) {
-		if r.Note != nil {
-			r.Note(text)
+	if found.Checkpoint, err = r.saver.newest(r.note); err != nil {
+		return err
+	}
+	s, why := r.Settings, ""
+	if found.Checkpoint {
+		checkpoint, err := r.open(r.CheckpointPath())
+		if err != nil {
+			return err
 		}
-	})
-	return false, checkpoint, err
+		checkpoint.file.Close()
+		s.Precision, why = e.Resume(s.Precision, checkpoint.origin.Precision)
+		r.note(why)
+	}
+	found.Precision, why, err = settle(ctx, e, r.Model, r.Source, s, r.Ranks)
+	r.note(why)
+	return err
+}
+
+func (r *runner) note(text string) {
+	if text != "" && r.Note != nil {
+		r.Note(text)
+	}
 }
 
 // agree returns the first rank's findings, if all have the same job.

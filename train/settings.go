@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 
+	"github.com/remeanflow/remeanflow/gpu"
 	"github.com/remeanflow/remeanflow/internal/settings"
 	"github.com/remeanflow/remeanflow/model"
 )
@@ -82,6 +83,8 @@ type Settings struct {
 	EMA float64 `json:"ema" toml:"ema"`
 
 	Seed uint64 `json:"seed" toml:"-"`
+	// Precision changes the weights only by rounding, so a run may go on in another.
+	Precision gpu.Precision `json:"-" toml:"-"`
 }
 
 // Defaults are settings that suit a small network.
@@ -110,6 +113,7 @@ func (s Settings) Check() error {
 		settings.InRange("loss_offset", s.LossOffset, 1e-12, 1000),
 		settings.InRange("label_drop", s.LabelDrop, 0, 1),
 		s.Rho.check(),
+		s.Precision.Check(),
 		settings.InRange("unguided", s.Unguided, 0, 1),
 		settings.OneOf("omega", cmp.Or(s.Omega, OmegaOne), OmegaOne, OmegaRising, OmegaFull),
 		settings.InRange("rate", s.Rate, 0, math.MaxFloat32),

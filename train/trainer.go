@@ -39,11 +39,14 @@ type Trainer struct {
 }
 
 // New uploads a model and compiles its training step. Close the trainer after use.
-func New(ctx context.Context, e *gpu.Engine, m *model.Model, source Source, s Settings) (*Trainer, error) {
+func New(ctx context.Context, e *gpu.Engine, m *model.Model, source Source, s Settings) (_ *Trainer, err error) {
+	if s.Precision, _, err = settle(ctx, e, m, source, s, nil); err != nil {
+		return nil, err
+	}
 	return newReplica(ctx, e, m, source, s, nil)
 }
 
-// newReplica makes a trainer that takes its rank's share of each batch.
+// newReplica makes a trainer that takes its rank's share of each batch, in a settled precision.
 func newReplica(ctx context.Context, e *gpu.Engine, m *model.Model, source Source, s Settings, group *ranks.Group) (_ *Trainer, err error) {
 	if err := compatible(m, source, s); err != nil {
 		return nil, err
@@ -51,7 +54,7 @@ func newReplica(ctx context.Context, e *gpu.Engine, m *model.Model, source Sourc
 	if s.Batch < group.Size() {
 		return nil, settings.Errorf("a batch of %d cannot be shared by %d ranks", s.Batch, group.Size())
 	}
-	s = s.resolve(m)
+	s, e = s.resolve(m), e.In(s.Precision)
 	t := &Trainer{model: m, source: source, settings: s, ranks: group, state: e.NewArena(), work: e.NewArena()}
 	defer func() {
 		if err != nil {
@@ -62,6 +65,12 @@ func newReplica(ctx context.Context, e *gpu.Engine, m *model.Model, source Sourc
 	t.adam = gpu.Adam{
 		Beta1: s.Beta1, Beta2: s.Beta2, Epsilon: 1e-8, WeightDecay: s.WeightDecay, MaxNorm: s.MaxNorm,
 		Counts: t.state.Words(4), Rates: t.state.Floats(2),
+	}
+	if s.Precision == gpu.Half {
+		t.adam.Scale = t.state.Floats(1)
+	}
+	if err := t.setLossScale(firstLossScale(m, s)); err != nil {
+		return nil, err
 	}
 	for _, set := range []**gpu.Set{&t.adam.Weights, &t.adam.Gradient, &t.adam.First, &t.adam.Second, &t.adam.Average} {
 		if *set, err = t.state.NewSet(m.Specs()); err != nil {
@@ -145,6 +154,9 @@ func (t *Trainer) storeGradient(squared *gpu.Tensor, part microBatch, store func
 	loss := t.settings.loss(squared)
 	store(t.measures, t.measure(loss.Detach(), squared.Detach(), part))
 
+	if t.adam.Scale != nil {
+		loss = loss.Mul(g.Read(t.adam.Scale))
+	}
 	specs := t.model.Specs()
 	weights := make([]*gpu.Tensor, len(specs))
 	for i, spec := range specs {
@@ -214,9 +226,6 @@ func (t *Trainer) Model(ctx context.Context) *model.Model {
 	m.Rectified = coupled && !m.Student
 	return m
 }
-
-// MicroBatch is the number of rows on the device at once.
-func (t *Trainer) MicroBatch() int { return t.microBatch }
 
 // Plans are the plans of one step, in order, for profiling.
 func (t *Trainer) Plans() (plans []*gpu.Plan) {

@@ -76,7 +76,9 @@ func (a *app) progress(stage string, done, total int, note string) {
 	}
 	if a.meter == nil || a.meter.stage != stage || a.meter.total != total {
 		a.endProgress()
-		a.meter = newMeter(a.stderr, stage, done, total)
+		if a.meter = newMeter(a.stderr, stage, done, total); a.engine != nil {
+			a.meter.idle = a.engine.Device().Idle
+		}
 	}
 	a.meter.update(done, note)
 }

@@ -26,7 +26,7 @@ func benchCommand() command {
 			path := flags.String("model", "", "measure this teacher `MODEL` instead")
 			loader := loader(flags)
 			flags.IntVar(&options.Batch, "batch", 0, "`N` images at once (default 128; with --full 16, or 4 on a software driver)")
-			only := flags.String("only", "", "run only the workloads whose \"group name\" matches the regular expression `PATTERN`")
+			only := flags.String("only", "", "run only the workloads whose \"group name precision\" matches the regular expression `PATTERN`")
 			flags.BoolVar(&options.Profile, "profile", false, "rank each workload's kernels by time")
 			asJSON := flags.Bool("json", false, "print JSON")
 
@@ -52,10 +52,9 @@ func benchCommand() command {
 
 // A benchReport is the JSON. Its networks let another program build the same ones.
 type benchReport struct {
-	Device    string                  `json:"device"`
-	Precision string                  `json:"precision"`
-	Results   []bench.Result          `json:"results"`
-	Networks  map[string]benchNetwork `json:"networks"`
+	Device   string                  `json:"device"`
+	Results  []bench.Result          `json:"results"`
+	Networks map[string]benchNetwork `json:"networks"`
 }
 
 type benchNetwork struct {
@@ -73,13 +72,13 @@ func runBench(ctx context.Context, app *app, options bench.Options, only *regexp
 		return err
 	}
 	defer b.Close()
-	cases := slices.DeleteFunc(b.Cases(), func(c bench.Case) bool { return !only.MatchString(c.Group + " " + c.Name) })
+	cases := slices.DeleteFunc(b.Cases(), func(c bench.Case) bool { return !only.MatchString(c.String()) })
 	if len(cases) == 0 {
 		return settings.Errorf("no workload's name matches %q", only)
 	}
-	report := benchReport{Device: e.Device().Info().String(), Precision: "f32"}
+	report := benchReport{Device: e.Device().Info().String()}
 	for i, c := range cases {
-		app.progress("bench", i, len(cases), c.Group+" "+c.Name)
+		app.progress("bench", i, len(cases), c.String())
 		r, err := b.Run(ctx, c)
 		if err != nil {
 			return err
@@ -87,7 +86,7 @@ func runBench(ctx context.Context, app *app, options bench.Options, only *regexp
 		report.Results = append(report.Results, r)
 	}
 	if app.progress("bench", len(cases), len(cases), ""); !asJSON {
-		app.printf("%s, %s\n", report.Device, report.Precision)
+		app.printf("%s\n", report.Device)
 		printResults(app, report.Results)
 		return nil
 	}
@@ -130,13 +129,14 @@ func printResults(app *app, results []bench.Result) {
 			if r.Batch > 0 {
 				title += fmt.Sprint(", batch ", r.Batch)
 			}
-			app.printf("\n%-28s %13s %18s %8s %9s\n", title, "time", "rate", "of peak", "memory")
+			app.printf("\n%-32s %13s %18s %8s %5s %9s\n", title, "time", "rate", "of peak", "busy", "memory")
 		}
 		rate := fmt.Sprintf("%.1f GFLOP/s", r.GFLOPs)
 		if r.GBs > 0 {
 			rate = fmt.Sprintf("%.1f GB/s", r.GBs)
 		}
-		app.printf("  %-26s %10.3f ms %18s %7.0f%% %9s\n", r.Name, 1e3*r.Seconds, rate, 100*r.Share, humanize.IBytes(uint64(r.Memory)))
+		app.printf("  %-26s %s %10.3f ms %18s %7.0f%% %4.0f%% %9s\n",
+			r.Name, r.Precision, 1e3*r.Seconds, rate, 100*r.Share, 100*r.Busy, humanize.IBytes(uint64(r.Memory)))
 
 		var total float64
 		for _, k := range r.Kernels {

@@ -49,6 +49,10 @@ func dispatch(ctx context.Context, args []string, app *app) error {
 		overview(stdout)
 		return nil
 	}
+	if args[0] == "--version" || args[0] == "version" {
+		fmt.Fprintln(stdout, version())
+		return nil
+	}
 	i := slices.IndexFunc(commands(), func(c command) bool { return c.name == args[0] })
 	if i < 0 {
 		return settings.Errorf("there is no command %q; see remeanflow --help", args[0])
@@ -92,7 +96,7 @@ func overview(w io.Writer) {
 	for _, c := range commands() {
 		fmt.Fprintf(w, "  %-9s %s\n", c.name, c.summary)
 	}
-	fmt.Fprint(w, "\nRun remeanflow COMMAND --help for a command's flags.\n")
+	fmt.Fprint(w, "\nRun remeanflow COMMAND --help for a command's flags, and remeanflow --version for the build.\n")
 }
 
 // required names the first of some flags that has no value.

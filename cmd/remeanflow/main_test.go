@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -232,13 +233,17 @@ func TestEveryCommandExplainsItself(t *testing.T) {
 	}
 }
 
+func TestVersion(t *testing.T) {
+	assert.Regexp(t, `^remeanflow \S+, `+runtime.GOOS+`/\w+, build tags: \S+\n$`, succeed(t, "--version"))
+}
+
 func TestDoctor(t *testing.T) {
-	assert.Regexp(t, `(?s)adapter 0: .*ok +tiled +adam.*ok +direct +adam.*all 2 checks passed`, succeed(t, "doctor --all-schedules --only adam"))
+	assert.Regexp(t, `(?s)adapter 0: .*ok +f32 tiled +adam.*ok +f32 direct +adam.*all 2 checks passed`, succeed(t, "doctor --all-schedules --only adam"))
 }
 
 func TestBench(t *testing.T) {
 	var report benchReport
-	require.NoError(t, json.Unmarshal([]byte(succeed(t, "bench --json --profile --batch 4 --only ^(matmul.*direct|mlp.(one-step|meanflow))")), &report))
+	require.NoError(t, json.Unmarshal([]byte(succeed(t, "bench --json --profile --batch 4 --only ^(matmul.*direct|mlp.(one-step|meanflow)).*f32")), &report))
 	require.Len(t, report.Results, 3)
 	product, step, evaluation := report.Results[0], report.Results[1], report.Results[2]
 	assert.InEpsilon(t, 2*512*512*512/1e9, product.GFLOPs*product.Seconds, 1e-9)

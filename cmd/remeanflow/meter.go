@@ -21,10 +21,12 @@ type meter struct {
 	first, total int // first is what was done before this process began
 	start, due   time.Time
 	// The time left goes by the pace since the first advance, which holds the compiling.
-	paceFrom  int
-	paceSince time.Time
-	status    atomic.Pointer[string]
-	ended     bool
+	paceFrom   int
+	paceSince  time.Time
+	idle       func() time.Duration // the device's so far; nil if there is none
+	idleBefore time.Duration
+	status     atomic.Pointer[string]
+	ended      bool
 
 	display *mpb.Progress // nil in a log
 	bar     *mpb.Bar
@@ -49,7 +51,9 @@ func (m *meter) update(done int, note string) {
 	elapsed := time.Since(m.start)
 	status := fmt.Sprintf("%d/%d", done, m.total)
 	if m.paceFrom == 0 && done > m.first {
-		m.paceFrom, m.paceSince = done, time.Now()
+		if m.paceFrom, m.paceSince = done, time.Now(); m.idle != nil {
+			m.idleBefore = m.idle()
+		}
 	}
 	switch {
 	case m.total == 0: // unknown
@@ -58,6 +62,9 @@ func (m *meter) update(done int, note string) {
 		status += "  already done"
 	case done == m.total:
 		status += fmt.Sprintf("  %.1f/s  in %v", float64(done-m.first)/elapsed.Seconds(), elapsed.Round(100*time.Millisecond))
+		if paced := time.Since(m.paceSince); m.idle != nil && paced > 10*time.Second {
+			status += fmt.Sprintf("  device busy %d%%", 100*(paced-m.idle()+m.idleBefore)/paced)
+		}
 	case m.paceFrom > 0 && done > m.paceFrom:
 		rate := float64(done-m.paceFrom) / time.Since(m.paceSince).Seconds()
 		status += fmt.Sprintf("  %.1f/s  %v left", rate, time.Duration(float64(m.total-done)/rate)*time.Second)

@@ -42,6 +42,7 @@ func (f *recipeFlags) common() {
 		f.flags.StringVar(&f.name, "recipe", "", "settings: a TOML `FILE`, or one of "+strings.Join(recipe.Names(), ", "))
 		f.alias("heads", "heads", headsUsage)
 	}
+	f.alias("precision", "precision", precisionUsage+" (default auto)")
 	f.alias("seed", "seed", "seed `N` of all random numbers (default 0)")
 	f.flags.StringArrayVar(&f.sets, "set", nil, "override a recipe setting, as `KEY=VALUE`; may be repeated")
 }

@@ -32,7 +32,7 @@ func sampleCommand() command {
 					return err
 				}
 				defer subject.close()
-				request.VAE, request.Ranks = subject.vae, app.ranks
+				request.VAE, request.Ranks, request.Note = subject.vae, app.ranks, app.note
 				job, err := request.Prepare(subject.model, subject.options, *out)
 				if err != nil {
 					return err

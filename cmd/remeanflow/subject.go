@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/remeanflow/remeanflow/gpu"
 	"github.com/remeanflow/remeanflow/model"
 	"github.com/remeanflow/remeanflow/model/load"
 	"github.com/remeanflow/remeanflow/model/vae"
@@ -19,6 +20,7 @@ const (
 	intervalUsage  = "guide only where t is in `LOW,HIGH`; noise is at t = 1"
 	toleranceUsage = "choose the cheapest solver whose error is at most `E` levels of an 8-bit pixel, root mean square"
 	headsUsage     = "`N` attention heads in a SiT checkpoint, which does not store them (default by its width)"
+	precisionUsage = "`NAME`: f32, f16, or auto for f16 where it is faster and agrees"
 	batchUsage     = "`N` images on the device at once; it changes only the speed (default by the model's size)"
 )
 
@@ -46,12 +48,13 @@ func declareSubject(flags *pflag.FlagSet) *subject {
 	flags.StringVar(&s.vaePath, "vae", "", "the diffusers folder `DIR` of the VAE that decodes a latent model, or sd-vae-ft-mse")
 	s.loader = loader(flags)
 	flags.IntVar(&o.Batch, "batch", 0, batchUsage)
+	flags.StringVar((*string)(&o.Precision), "precision", string(gpu.Auto), precisionUsage)
 	return s
 }
 
 // open checks the flags and opens their files. Close the subject if it succeeds.
 func (s *subject) open(ctx context.Context, app *app) error {
-	err := cmp.Or(positive(s.flags, "steps", "tolerance", "guidance", "batch"), s.options.Check())
+	err := cmp.Or(positive(s.flags, "steps", "tolerance", "guidance", "batch"), s.options.Check(), s.options.Precision.Check())
 	if err == nil {
 		s.model, err = s.loader(app).Open(ctx, s.path)
 	}

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/remeanflow/remeanflow/gpu/device/internal/wgpu"
 )
@@ -48,6 +49,8 @@ type Device struct {
 
 	submitted Fence
 	completed wgpu.Counter
+	lookedAt  time.Time
+	idle      time.Duration
 	unflushed int // bytes written since the last submission
 	allocated int // bytes in live buffers
 	peak      int
@@ -81,7 +84,7 @@ func Open(selector string) (*Device, error) {
 	return &Device{
 		info: set.infos[n], limits: limits,
 		adapters: set, device: dev, queue: dev.GetQueue(),
-		pipelines: map[string]*pipeline{}, completed: wgpu.NewCounter(), budget: defaultBudget(set.infos[n]),
+		pipelines: map[string]*pipeline{}, completed: wgpu.NewCounter(), lookedAt: time.Now(), budget: defaultBudget(set.infos[n]),
 	}, nil
 }
 

@@ -73,6 +73,7 @@ func (d *Device) submit(record func(*wgpu.CommandEncoder) error) error {
 		return err
 	}
 	defer commands.Release()
+	d.look()
 	d.queue.Submit(commands)
 	d.submitted++
 	d.completed.CountWork(d.queue)
@@ -90,10 +91,32 @@ func (d *Device) drain(ctx context.Context) error {
 }
 
 func (d *Device) wait(ctx context.Context, f Fence) error {
-	return d.poll(ctx, func() bool {
-		succeeded, failed := d.completed.Counts()
-		return Fence(succeeded+failed) >= f
+	return d.poll(ctx, func() bool { return d.reached() >= f })
+}
+
+func (d *Device) reached() Fence {
+	succeeded, failed := d.completed.Counts()
+	return Fence(succeeded + failed)
+}
+
+// look runs wgpu's callbacks. If the queue is empty, it may have been since the last look.
+func (d *Device) look() {
+	d.device.Poll(false, nil)
+	now := time.Now()
+	if d.reached() == d.submitted {
+		d.idle += now.Sub(d.lookedAt)
+	}
+	d.lookedAt = now
+}
+
+// Idle bounds from above the time for which the device has had nothing to do.
+func (d *Device) Idle() (idle time.Duration) {
+	_ = d.locked(func() error { // a closed device has no such time
+		d.look()
+		idle = d.idle
+		return nil
 	})
+	return idle
 }
 
 // poll runs wgpu's callbacks until done reports true. It never blocks inside
@@ -101,7 +124,7 @@ func (d *Device) wait(ctx context.Context, f Fence) error {
 // finished and frees memory that is still in use.
 func (d *Device) poll(ctx context.Context, done func() bool) error {
 	for start := time.Now(); !done(); {
-		if d.device.Poll(false, nil); done() {
+		if d.look(); done() {
 			break
 		}
 		if ctx.Err() != nil {

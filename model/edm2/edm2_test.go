@@ -26,17 +26,19 @@ func denoise(m *model.Model, w model.Weights, x, sigma, labels *gpu.Tensor) *gpu
 }
 
 func TestDenoisers(t *testing.T) {
-	c := fixture.Open(t, "edm2-tiny.safetensors").NewTrial()
-	for _, tc := range []struct{ file, in, want string }{
-		{"edm2-tiny.pkl", "denoise.", "denoise.D"},
-		{"edm2-tiny-guide.pkl", "denoise.", "denoise.D_guide"},
-		{"edm2-tiny-latent.pkl", "latent.", "latent.D"},
-	} {
-		m := fixture.Model(t, tc.file)
-		w := m.Frozen(c.Graph)
-		c.ExpectImages(tc.want, denoise(m, w, c.In(tc.in+"x"), c.In(tc.in+"sigma"), c.In("denoise.labels")))
-	}
-	c.Run()
+	fixture.InEachPrecision(t, "edm2-tiny.safetensors", func(t *testing.T, f fixture.File) {
+		c := f.NewTrial()
+		for _, tc := range []struct{ file, in, want string }{
+			{"edm2-tiny.pkl", "denoise.", "denoise.D"},
+			{"edm2-tiny-guide.pkl", "denoise.", "denoise.D_guide"},
+			{"edm2-tiny-latent.pkl", "latent.", "latent.D"},
+		} {
+			m := fixture.Model(t, tc.file)
+			w := m.Frozen(c.Graph)
+			c.ExpectImages(tc.want, denoise(m, w, c.In(tc.in+"x"), c.In(tc.in+"sigma"), c.In("denoise.labels")))
+		}
+		c.Run()
+	})
 }
 
 func TestRawOutputs(t *testing.T) {
@@ -67,38 +69,44 @@ func TestRawOutputs(t *testing.T) {
 }
 
 func TestFlowWithTangentsAndGradients(t *testing.T) {
-	c, m := fixture.Open(t, "edm2-tiny.safetensors").NewTrial(), fixture.Model(t, "edm2-tiny.pkl")
-	set, z, time := c.Resident(&m.Parameters), c.In("flow.z"), c.In("flow.t").Reshape(-1, 1)
-	along := func(dt float64) *gpu.Tensor {
-		return m.Velocity(m.Trained(c.Graph, set), model.Input{
-			Z: z.WithTangent(c.In("flow.v")), T: time.WithTangent(c.Graph.Scalar(dt).Broadcast(4, 1)), Labels: c.In("flow.labels"),
-		})
-	}
-	v := along(1)
-	c.ExpectImages("flow.v", v)
-	c.ExpectImages("flow.jvp", v.Tangent())
-	c.ExpectImages("flow.jvp_z", along(0).Tangent())
-	c.ExpectSquaredLoss("flow.", "dloss_dz", z, v, m, set)
-	c.Run()
+	fixture.InEachPrecision(t, "edm2-tiny.safetensors", func(t *testing.T, f fixture.File) {
+		c, m := f.NewTrial(), fixture.Model(t, "edm2-tiny.pkl")
+		set, z, time := c.Resident(&m.Parameters), c.In("flow.z"), c.In("flow.t").Reshape(-1, 1)
+		along := func(dt float64) *gpu.Tensor {
+			return m.Velocity(m.Trained(c.Graph, set), model.Input{
+				Z: z.WithTangent(c.In("flow.v")), T: time.WithTangent(c.Graph.Scalar(dt).Broadcast(4, 1)), Labels: c.In("flow.labels"),
+			})
+		}
+		v := along(1)
+		c.ExpectImages("flow.v", v)
+		c.ExpectImages("flow.jvp", v.Tangent())
+		c.ExpectImages("flow.jvp_z", along(0).Tangent())
+		c.ExpectSquaredLoss("flow.", "dloss_dz", z, v, m, set)
+		c.Run()
+	})
 }
 
 func TestSampler(t *testing.T) {
-	f, m := fixture.Open(t, "edm2-tiny.safetensors"), fixture.Model(t, "edm2-tiny.pkl")
-	for i, point := range m.Path.Grid(8) {
-		assert.InDelta(t, f.Floats("sample.sigmas")[i], point.S, 1e-6*point.S)
-	}
-	for name, guidance := range map[string]float64{"sample.plain": 1, "sample.guided": 1.7} {
-		s, err := sample.New(t.Context(), gputest.Engine(t), m, sample.Options{
-			Method: sample.Method{Solver: sample.Heun, Steps: 8, Guidance: guidance},
-			Guide:  fixture.Model(t, "edm2-tiny-guide.pkl"), Batch: 4,
-		})
-		require.NoError(t, err)
-		x, err := s.Transform(t.Context(), f.Images("sample.noise"), f.Labels("sample.labels"))
-		require.NoError(t, err)
-		s.Close()
-		fixture.Near(t, name, f.Images(name), x, fixture.Outputs)
-		f.NearPixels(name+"_u8", model.ToPixels(x))
-	}
+	fixture.InEachPrecision(t, "edm2-tiny.safetensors", func(t *testing.T, f fixture.File) {
+		m := fixture.Model(t, "edm2-tiny.pkl")
+		for i, point := range m.Path.Grid(8) {
+			assert.InDelta(t, f.Floats("sample.sigmas")[i], point.S, 1e-6*point.S)
+		}
+		for name, guidance := range map[string]float64{"sample.plain": 1, "sample.guided": 1.7} {
+			s, err := sample.New(t.Context(), gputest.Engine(t), m, sample.Options{
+				Method: sample.Method{Solver: sample.Heun, Steps: 8, Guidance: guidance},
+				Guide:  fixture.Model(t, "edm2-tiny-guide.pkl"), Batch: 4, Precision: f.Engine.Precision(),
+			})
+			require.NoError(t, err)
+			x, err := s.Transform(t.Context(), f.Images("sample.noise"), f.Labels("sample.labels"))
+			require.NoError(t, err)
+			s.Close()
+			fixture.Near(t, name, f.Images(name), x, f.Bound(fixture.Outputs))
+			if f.Engine.Precision() == gpu.Single {
+				f.NearPixels(name+"_u8", model.ToPixels(x))
+			}
+		}
+	})
 }
 
 func TestPublishedSizes(t *testing.T) {

@@ -23,48 +23,54 @@ func native(m *model.Model, w model.Weights, x, tau, labels *gpu.Tensor) *gpu.Te
 }
 
 func TestForwardWithTangentsAndGradients(t *testing.T) {
-	c, m := fixture.Open(t, "sit-tiny.safetensors").NewTrial(), fixture.Model(t, "sit-tiny.pt")
-	set, x := c.Resident(&m.Parameters), c.In("forward.x")
-	along := func(dtau float64) *gpu.Tensor {
-		tau := c.In("forward.tau").WithTangent(c.Graph.Scalar(dtau).Broadcast(4))
-		return native(m, m.Trained(c.Graph, set), x.WithTangent(c.In("forward.out")), tau, c.In("forward.labels"))
-	}
-	out := along(1)
-	c.ExpectImages("forward.out", out)
-	c.ExpectImages("forward.jvp", out.Tangent())
-	c.ExpectImages("forward.jvp_x", along(0).Tangent())
-	c.ExpectSquaredLoss("forward.", "dloss_dx", x, out, m, set)
-	c.Run()
+	fixture.InEachPrecision(t, "sit-tiny.safetensors", func(t *testing.T, f fixture.File) {
+		c, m := f.NewTrial(), fixture.Model(t, "sit-tiny.pt")
+		set, x := c.Resident(&m.Parameters), c.In("forward.x")
+		along := func(dtau float64) *gpu.Tensor {
+			tau := c.In("forward.tau").WithTangent(c.Graph.Scalar(dtau).Broadcast(4))
+			return native(m, m.Trained(c.Graph, set), x.WithTangent(c.In("forward.out")), tau, c.In("forward.labels"))
+		}
+		out := along(1)
+		c.ExpectImages("forward.out", out)
+		c.ExpectImages("forward.jvp", out.Tangent())
+		c.ExpectImages("forward.jvp_x", along(0).Tangent())
+		c.ExpectSquaredLoss("forward.", "dloss_dx", x, out, m, set)
+		c.Run()
+	})
 }
 
 func TestBothBranchesOfGuidance(t *testing.T) {
-	c, m := fixture.Open(t, "sit-tiny.safetensors").NewTrial(), fixture.Model(t, "sit-tiny.pt")
-	w := m.Frozen(c.Graph)
-	class := native(m, w, c.In("cfg.x"), c.In("cfg.tau"), c.In("cfg.labels"))
-	null := native(m, w, c.In("cfg.x"), c.In("cfg.tau"), c.Graph.Table([]float32{10, 10}))
-	c.ExpectImages("cfg.cond", class)
-	c.ExpectImages("cfg.uncond", null)
-	c.ExpectImages("cfg.out", class.Add(class.Sub(null).Mul(c.Graph.Table([]float32{0.5, 0.5, 0.5, 0}))))
-	c.Run()
+	fixture.InEachPrecision(t, "sit-tiny.safetensors", func(t *testing.T, f fixture.File) {
+		c, m := f.NewTrial(), fixture.Model(t, "sit-tiny.pt")
+		w := m.Frozen(c.Graph)
+		class := native(m, w, c.In("cfg.x"), c.In("cfg.tau"), c.In("cfg.labels"))
+		null := native(m, w, c.In("cfg.x"), c.In("cfg.tau"), c.Graph.Table([]float32{10, 10}))
+		c.ExpectImages("cfg.cond", class)
+		c.ExpectImages("cfg.uncond", null)
+		c.ExpectImages("cfg.out", class.Add(class.Sub(null).Mul(c.Graph.Table([]float32{0.5, 0.5, 0.5, 0}))))
+		c.Run()
+	})
 }
 
 func TestSampler(t *testing.T) {
-	f, m := fixture.Open(t, "sit-tiny.safetensors"), fixture.Model(t, "sit-tiny.pt")
-	for name, guidance := range map[string]float64{"sample.plain": 1, "sample.guided": 1.5} {
-		s, err := sample.New(t.Context(), gputest.Engine(t), m, sample.Options{
-			Method: sample.Method{Solver: sample.Heun, Steps: 8, Guidance: guidance}, Batch: 2,
-		})
-		require.NoError(t, err)
-		x, err := s.Transform(t.Context(), f.Images("sample.noise"), f.Labels("sample.labels"))
-		require.NoError(t, err)
-		fixture.Near(t, name, f.Images(name), x, fixture.Outputs)
-		if guidance == 1 {
-			z, err := s.Invert(t.Context(), f.Images(name), f.Labels("sample.labels"))
+	fixture.InEachPrecision(t, "sit-tiny.safetensors", func(t *testing.T, f fixture.File) {
+		m := fixture.Model(t, "sit-tiny.pt")
+		for name, guidance := range map[string]float64{"sample.plain": 1, "sample.guided": 1.5} {
+			s, err := sample.New(t.Context(), gputest.Engine(t), m, sample.Options{
+				Method: sample.Method{Solver: sample.Heun, Steps: 8, Guidance: guidance}, Batch: 2, Precision: f.Engine.Precision(),
+			})
 			require.NoError(t, err)
-			fixture.Near(t, "sample.inverted", f.Images("sample.inverted"), z, fixture.Outputs)
+			x, err := s.Transform(t.Context(), f.Images("sample.noise"), f.Labels("sample.labels"))
+			require.NoError(t, err)
+			fixture.Near(t, name, f.Images(name), x, f.Bound(fixture.Outputs))
+			if guidance == 1 {
+				z, err := s.Invert(t.Context(), f.Images(name), f.Labels("sample.labels"))
+				require.NoError(t, err)
+				fixture.Near(t, "sample.inverted", f.Images("sample.inverted"), z, f.Bound(fixture.Outputs))
+			}
+			s.Close()
 		}
-		s.Close()
-	}
+	})
 }
 
 func TestANewStudentEqualsItsTeacher(t *testing.T) {

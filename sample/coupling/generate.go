@@ -159,7 +159,7 @@ func (g *generator) next(ctx context.Context, s shard, row int) (batch, error) {
 		if err != nil {
 			return batch{}, err
 		}
-		o.Method, o.Batch = series.Method(), min(o.Batch, series.Count, s.store.ShardSize)
+		o.Method, o.Precision, o.Batch = series.Method(), series.Precision, min(o.Batch, series.Count, s.store.ShardSize)
 		if g.sampler, err = sample.New(ctx, g.engine, g.Teacher, o); err != nil {
 			return batch{}, err
 		}

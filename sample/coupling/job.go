@@ -206,7 +206,7 @@ func (job Job) adopt(ctx context.Context, m *Manifest) error {
 }
 
 // plan settles the folder's manifest. Of jobs that start together, the first
-// chooses the solvers for all.
+// chooses the solvers and the precision for all.
 func (job Job) plan(ctx context.Context, e *gpu.Engine) (Manifest, error) {
 	m, err := job.wanted(ctx)
 	if err != nil {
@@ -221,17 +221,36 @@ func (job Job) plan(ctx context.Context, e *gpu.Engine) (Manifest, error) {
 		return m, err
 	}
 	for _, kind := range []Kind{Synthetic, Real} {
-		if s := m.Series[kind]; s.Count > 0 && s.Solver == "" {
-			if s.Choice, err = job.Choose(ctx, e, kind); err != nil {
+		if s := m.Series[kind]; s.Count > 0 {
+			if m.Series[kind], err = job.settle(ctx, e, kind, s); err != nil {
 				return m, err
 			}
-			m.Series[kind] = s
 		}
 	}
 	if stored, err := ReadManifest(job.Dir); err == nil && maps.Equal(stored.Series, m.Series) {
 		return m, nil
 	}
 	return m, m.write(job.Dir)
+}
+
+// settle gives a series its precision, and its solver unless it has one.
+func (job Job) settle(ctx context.Context, e *gpu.Engine, kind Kind, s Series) (Series, error) {
+	o, err := job.OptionsFor(kind)
+	if err != nil {
+		return s, err
+	}
+	var change, why string
+	o.Precision, change = e.Resume(o.Precision, s.Precision)
+	if s.Precision, why, err = o.Settle(ctx, e, job.Teacher, s.Count); err != nil {
+		return s, err
+	}
+	if text := cmp.Or(change, why); text != "" {
+		job.note("%s pairs: %s", kind, text)
+	}
+	if s.Solver == "" {
+		s.Choice, err = job.Choose(ctx, e, kind)
+	}
+	return s, err
 }
 
 // Choose finds the cheapest solver for synthetic or for real pairs.

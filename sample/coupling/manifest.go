@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/remeanflow/remeanflow/gpu"
 	"github.com/remeanflow/remeanflow/internal/disk"
 	"github.com/remeanflow/remeanflow/model"
 	"github.com/remeanflow/remeanflow/sample"
@@ -66,6 +67,8 @@ type Series struct {
 	Count int `json:"count"`
 	Order
 	sample.Choice
+	// Precision is that of the latest job. Shards of either kind go together.
+	Precision gpu.Precision `json:"precision,omitempty"`
 }
 
 // An Order is how a series was asked for.

@@ -34,6 +34,8 @@ type Request struct {
 	VAE *vae.VAE
 	// Ranks, if set, all run the job and share its batches. The first writes.
 	Ranks *ranks.Group
+	// Note, if set, is told of choices.
+	Note func(string)
 }
 
 // A Job is a request that has been checked, and needs only a device.
@@ -43,6 +45,7 @@ type Job struct {
 	seed    uint64
 	target  Target
 	ranks   *ranks.Group
+	note    func(string)
 	vae     *vae.VAE
 	noise   *npy.Array
 	files   []*npy.File
@@ -55,7 +58,7 @@ func (r Request) Prepare(m *model.Model, options sample.Options, path string) (*
 	if err != nil {
 		return nil, err
 	}
-	j := &Job{model: m, options: options, seed: r.Seed, ranks: r.Ranks, target: Target{Path: path, Geometry: m.Geometry}}
+	j := &Job{model: m, options: options, seed: r.Seed, ranks: r.Ranks, note: r.Note, target: Target{Path: path, Geometry: m.Geometry}}
 	if err := j.prepare(r); err != nil {
 		j.Close()
 		return nil, err
@@ -166,7 +169,7 @@ func (j *Job) Run(ctx context.Context, e *gpu.Engine, progress func(done int)) (
 		}
 		defer renderer.Close()
 	}
-	s, err := sample.New(ctx, e, j.model, j.options)
+	s, err := sample.NewShared(ctx, e, j.model, j.options, j.Count(), j.ranks, j.note)
 	if err != nil {
 		return Result{}, err
 	}

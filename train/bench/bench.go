@@ -31,15 +31,18 @@ type Options struct {
 
 // A Result is one workload's speed.
 type Result struct {
-	Group   string  `json:"group"`
-	Name    string  `json:"name"`
-	Batch   int     `json:"batch,omitempty"`
-	Seconds float64 `json:"seconds"`
+	Group     string        `json:"group"`
+	Name      string        `json:"name"`
+	Precision gpu.Precision `json:"precision"`
+	Batch     int           `json:"batch,omitempty"`
+	Seconds   float64       `json:"seconds"`
 	// GFLOPs is the rate of the mathematics as it is stated, whatever algorithm runs it.
 	GFLOPs float64 `json:"gflops,omitempty"`
 	GBs    float64 `json:"gbs,omitempty"`
-	// Share is that rate over the yardstick's.
+	// Share is that rate over the yardstick's, which is always in f32.
 	Share float64 `json:"share"`
+	// Busy is the least share of the time for which the device had work.
+	Busy float64 `json:"busy"`
 	// Memory is the peak on the device, and Activations its temporaries, in bytes.
 	Memory      int `json:"memory"`
 	Activations int `json:"activations"`
@@ -50,6 +53,7 @@ type Result struct {
 // A Case is one workload.
 type Case struct {
 	Group, Name string
+	Precision   gpu.Precision
 	prepare     func(context.Context, *gpu.Engine) (workload, error)
 }
 
@@ -58,22 +62,21 @@ type workload struct {
 	batch        int
 	flops, bytes float64
 	plans        []*gpu.Plan
-	// time is the mean time of some runs, up to when the device has finished.
-	time  func(ctx context.Context, repeats int) (time.Duration, error)
+	// time runs it some times, and waits for the device. It restarts the clock once any
+	// preparing is done.
+	time  func(ctx context.Context, repeats int, restart func()) error
 	close func()
 }
 
 // repeating times work that is submitted without waiting.
-func repeating(e *gpu.Engine, run func(context.Context) error) func(context.Context, int) (time.Duration, error) {
-	return func(ctx context.Context, repeats int) (time.Duration, error) {
-		start := time.Now()
+func repeating(e *gpu.Engine, run func(context.Context) error) func(context.Context, int, func()) error {
+	return func(ctx context.Context, repeats int, _ func()) error {
 		for range repeats {
 			if err := run(ctx); err != nil {
-				return 0, err
+				return err
 			}
 		}
-		err := e.Wait(ctx)
-		return max(time.Since(start)/time.Duration(repeats), 1), err
+		return e.Wait(ctx)
 	}
 }
 
@@ -113,8 +116,20 @@ func (b *Bench) Close() {
 	b.copy.close()
 }
 
-// Cases lists the workloads.
-func (b *Bench) Cases() []Case { return append(b.kernelCases(), b.networkCases()...) }
+// Cases lists the workloads. Where the device has f16, each that can use it comes twice.
+func (b *Bench) Cases() (cases []Case) {
+	for _, c := range append(b.kernelCases(), b.networkCases()...) {
+		halved := c
+		if c.Precision = gpu.Single; halved.Precision == gpu.Half && b.engine.Offers(gpu.Half) == nil {
+			cases = append(cases, c, halved)
+		} else {
+			cases = append(cases, c)
+		}
+	}
+	return cases
+}
+
+func (c Case) String() string { return fmt.Sprint(c.Group, " ", c.Name, " ", c.Precision) }
 
 const (
 	maxRounds = 15
@@ -126,19 +141,19 @@ const (
 func (b *Bench) Run(ctx context.Context, c Case) (r Result, err error) {
 	d := b.engine.Device()
 	before := d.Allocated()
-	w, err := c.prepare(ctx, b.engine)
+	w, err := c.prepare(ctx, b.engine.In(c.Precision))
 	if err != nil {
-		return r, fmt.Errorf("%s, %s: %w", c.Group, c.Name, err)
+		return r, fmt.Errorf("%v: %w", c, err)
 	}
 	defer w.close()
-	r = Result{Group: c.Group, Name: c.Name, Batch: w.batch}
+	r = Result{Group: c.Group, Name: c.Name, Precision: c.Precision, Batch: w.batch}
 	d.ResetPeak()
 
 	yardstick, work := b.peak, w.flops/b.peak.flops
 	if w.flops == 0 {
 		yardstick, work = b.copy, w.bytes/b.copy.bytes
 	}
-	own, other := turns{workload: w}, turns{workload: yardstick}
+	own, other := turns{workload: w, device: d}, turns{workload: yardstick, device: d}
 	var shares []float64
 	// The first turn absorbs what preparing left the device to tidy up.
 	if err := cmp.Or(other.take(ctx, turn), other.take(ctx, 4*turn)); err != nil {
@@ -152,7 +167,7 @@ func (b *Bench) Run(ctx context.Context, c Case) (r Result, err error) {
 		shares = append(shares, work*(other.seconds[i+1]+other.seconds[i+2])/2/own.seconds[i])
 	}
 	r.Seconds, r.Share, r.Memory = median(own.seconds), median(shares), d.ResetPeak()-before
-	r.GFLOPs, r.GBs = w.flops/r.Seconds/1e9, w.bytes/r.Seconds/1e9
+	r.GFLOPs, r.GBs, r.Busy = w.flops/r.Seconds/1e9, w.bytes/r.Seconds/1e9, median(own.busy)
 	for _, plan := range w.plans {
 		r.Activations = max(r.Activations, plan.ScratchBytes())
 	}
@@ -165,7 +180,8 @@ func (b *Bench) Run(ctx context.Context, c Case) (r Result, err error) {
 // turns are a workload's times so far.
 type turns struct {
 	workload
-	seconds []float64
+	device        *device.Device
+	seconds, busy []float64
 }
 
 // take runs the workload once, or if its time is known for about so many seconds.
@@ -174,8 +190,10 @@ func (t *turns) take(ctx context.Context, seconds float64) error {
 	if n := len(t.seconds); n > 0 {
 		repeats += int(seconds / t.seconds[n-1])
 	}
-	elapsed, err := t.time(ctx, repeats)
-	t.seconds = append(t.seconds, elapsed.Seconds())
+	idle, start := t.device.Idle(), time.Now()
+	err := t.time(ctx, repeats, func() { idle, start = t.device.Idle(), time.Now() })
+	elapsed := max(time.Since(start), 1).Seconds()
+	t.seconds, t.busy = append(t.seconds, elapsed/float64(repeats)), append(t.busy, max(1-(t.device.Idle()-idle).Seconds()/elapsed, 0))
 	return err
 }
 

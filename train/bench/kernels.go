@@ -21,16 +21,16 @@ func (b *Bench) kernelCases() (cases []Case) {
 		images = 1
 	}
 	for _, s := range []gpu.Schedule{gpu.Textbook, gpu.Tiled, gpu.Direct} {
-		cases = append(cases, Case{"matmul 512×512×512", s.String(), func(ctx context.Context, e *gpu.Engine) (workload, error) {
+		cases = append(cases, Case{"matmul 512×512×512", s.String(), gpu.Single, func(ctx context.Context, e *gpu.Engine) (workload, error) {
 			return product{m: 512, k: 512, n: 512}.prepare(ctx, e.With(s))
 		}})
 	}
 	tokens := 256 * images
 	for _, p := range []product{{tokens, 1152, 3456, true}, {tokens, 1152, 1152, true}, {tokens, 1152, 4608, true}, {tokens, 4608, 1152, true}} {
-		cases = append(cases, Case{"linear", fmt.Sprintf("%d×%d×%d", p.m, p.k, p.n), p.prepare})
+		cases = append(cases, Case{"linear", fmt.Sprintf("%d×%d×%d", p.m, p.k, p.n), gpu.Half, p.prepare})
 	}
 	both := func(group, name string, prepare func(context.Context, *gpu.Engine) (workload, error)) {
-		cases = append(cases, Case{group, name, prepare}, Case{group, name + " plain", func(ctx context.Context, e *gpu.Engine) (workload, error) {
+		cases = append(cases, Case{group, name, gpu.Half, prepare}, Case{group, name + " plain", gpu.Single, func(ctx context.Context, e *gpu.Engine) (workload, error) {
 			return prepare(ctx, e.Plain())
 		}})
 	}
@@ -41,8 +41,8 @@ func (b *Bench) kernelCases() (cases []Case) {
 		both("attention", gpu.Shape{a.images, a.tokens, a.heads, a.width}.String(), a.prepare)
 	}
 	return append(cases,
-		Case{"memory", "layer norm", func(ctx context.Context, e *gpu.Engine) (workload, error) { return layerNorm(ctx, e, 4*tokens, 1152) }},
-		Case{"memory", "silu(x) + y", func(ctx context.Context, e *gpu.Engine) (workload, error) { return fusedTail(ctx, e, images<<21) }})
+		Case{"memory", "layer norm", gpu.Single, func(ctx context.Context, e *gpu.Engine) (workload, error) { return layerNorm(ctx, e, 4*tokens, 1152) }},
+		Case{"memory", "silu(x) + y", gpu.Single, func(ctx context.Context, e *gpu.Engine) (workload, error) { return fusedTail(ctx, e, images<<21) }})
 }
 
 type product struct {
@@ -53,7 +53,7 @@ type product struct {
 func (p product) prepare(ctx context.Context, e *gpu.Engine) (workload, error) {
 	a, g := e.NewArena(), e.NewGraph()
 	x, w := noise(p.m*p.k), noise(p.k*p.n)
-	right, at := check.Given(a, g, w, p.k, p.n), func(k, col int) float32 { return w[k*p.n+col] }
+	right, at := g.Table(w).Reshape(p.k, p.n), func(k, col int) float32 { return w[k*p.n+col] }
 	if p.transposed {
 		right, at = right.Reshape(p.n, p.k).T(), func(k, col int) float32 { return w[col*p.k+k] }
 	}
@@ -160,7 +160,15 @@ func verified(ctx context.Context, a *gpu.Arena, bytes int, y *gpu.Tensor, want 
 	}
 	return workload{
 		flops: y.Graph().FLOPs(), bytes: float64(bytes), plans: []*gpu.Plan{plan}, time: repeating(a.Engine(), plan.Run), close: a.Release,
-	}, agree(got, wanted, 3e-5)
+	}, agree(got, wanted, tolerance(a.Engine(), 3e-5))
+}
+
+// tolerance is that of f32, unless the engine is in f16.
+func tolerance(e *gpu.Engine, single float64) float64 {
+	if e.Precision() == gpu.Half {
+		return 1e-2
+	}
+	return single
 }
 
 // agree holds the largest difference to a share of the largest value.

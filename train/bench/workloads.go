@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"time"
 
 	"github.com/remeanflow/remeanflow/gpu"
 	"github.com/remeanflow/remeanflow/model"
@@ -15,23 +14,23 @@ import (
 
 // The names of each network's workloads.
 const (
-	Evaluation   = "teacher evaluation"
-	Pairs        = "pairs of 8 evaluations"
-	FlowStep     = "flow step"
-	MeanFlowStep = "meanflow step"
-	GuidedStep   = "guided step"
-	OneStep      = "one-step sampling"
+	evaluation   = "teacher evaluation"
+	pairs        = "pairs of 8 evaluations"
+	flowStep     = "flow step"
+	meanFlowStep = "meanflow step"
+	guidedStep   = "guided step"
+	oneStep      = "one-step sampling"
 )
 
 func (b *Bench) networkCases() (cases []Case) {
 	for _, n := range b.Networks() {
 		add := func(name string, prepare func(context.Context, *gpu.Engine, *model.Model) (workload, error)) {
-			cases = append(cases, Case{n.Name, name, func(ctx context.Context, e *gpu.Engine) (workload, error) {
+			cases = append(cases, Case{n.Name, name, gpu.Half, func(ctx context.Context, e *gpu.Engine) (workload, error) {
 				m, err := n.Teacher()
-				if err == nil && name != Evaluation && name != Pairs && name != FlowStep {
+				if err == nil && name != evaluation && name != pairs && name != flowStep {
 					m, err = m.NewStudent(0)
 				}
-				if err == nil && name == GuidedStep {
+				if err == nil && name == guidedStep {
 					m, err = m.NewGuided(2)
 				}
 				if err != nil {
@@ -40,21 +39,21 @@ func (b *Bench) networkCases() (cases []Case) {
 				return prepare(ctx, e, m)
 			}})
 		}
-		add(Evaluation, b.sampling)
-		add(Pairs, b.pairs)
-		add(FlowStep, b.step)
-		add(MeanFlowStep, b.step)
-		add(GuidedStep, b.step)
-		add(OneStep, b.sampling)
+		add(evaluation, b.sampling)
+		add(pairs, b.pairs)
+		add(flowStep, b.step)
+		add(meanFlowStep, b.step)
+		add(guidedStep, b.step)
+		add(oneStep, b.sampling)
 	}
 	if b.Model != nil {
 		return cases
 	}
-	return append(cases, Case{"vae", "decoding", b.decoding})
+	return append(cases, Case{"vae", "decoding", gpu.Single, b.decoding})
 }
 
 // sampling is one evaluation. A student's includes drawing the noise and reading the
-// images back. The first image must be what the plain algorithms make of it alone.
+// images back. The first image must be what the plain algorithms make of it alone, in f32.
 func (b *Bench) sampling(ctx context.Context, e *gpu.Engine, m *model.Model) (w workload, err error) {
 	options := sample.Options{Method: sample.Method{Steps: 1}, Batch: 1}
 	if !m.Student {
@@ -69,7 +68,7 @@ func (b *Bench) sampling(ctx context.Context, e *gpu.Engine, m *model.Model) (w 
 		return w, err
 	}
 
-	options.Batch = b.Batch
+	options.Batch, options.Precision = b.Batch, e.Precision()
 	s, err := sample.New(ctx, e, m, options)
 	if err != nil {
 		return w, err
@@ -77,7 +76,7 @@ func (b *Bench) sampling(ctx context.Context, e *gpu.Engine, m *model.Model) (w 
 	labels := sample.Cycle(m, 0, s.Options().Batch)
 	got, err := s.Generate(ctx, sample.Noise{}, labels)
 	if err == nil {
-		err = agree(got, want, 1e-3)
+		err = agree(got, want, tolerance(e, 1e-3))
 	}
 	if err != nil {
 		s.Close()
@@ -97,30 +96,29 @@ func (b *Bench) sampling(ctx context.Context, e *gpu.Engine, m *model.Model) (w 
 func (b *Bench) pairs(_ context.Context, e *gpu.Engine, m *model.Model) (workload, error) {
 	const steps = 8
 	return workload{batch: b.Batch, flops: steps * float64(b.Batch) * m.FLOPs(), close: func() {},
-		time: func(ctx context.Context, repeats int) (time.Duration, error) {
+		time: func(ctx context.Context, repeats int, restart func()) error {
 			dir, err := os.MkdirTemp("", "remeanflow-bench")
 			if err != nil {
-				return 0, err
+				return err
 			}
 			defer os.RemoveAll(dir)
-			var start time.Time
 			job := coupling.Job{
 				Teacher: m, Dir: dir, Count: (repeats + 1) * b.Batch,
-				Options: sample.Options{Method: sample.Method{Solver: sample.Adams, Steps: steps}, Batch: b.Batch},
+				Options: sample.Options{Method: sample.Method{Solver: sample.Adams, Steps: steps}, Batch: b.Batch, Precision: e.Precision()},
 				Progress: func(done, _ int) {
 					if done <= b.Batch {
-						start = time.Now()
+						restart()
 					}
 				},
 			}
 			_, err = coupling.Generate(ctx, e, job)
-			return time.Since(start) / time.Duration(repeats), err
+			return err
 		},
 	}, nil
 }
 
 // step is a whole one: loading the batch, the gradient and the update. The first must
-// give a finite loss and a gradient.
+// give a finite loss and a gradient, or in f16 one of the first ten, as the loss scale settles.
 func (b *Bench) step(ctx context.Context, e *gpu.Engine, m *model.Model) (w workload, err error) {
 	s, passes := train.Defaults(train.FlowMatching), 3.0
 	if m.Student {
@@ -130,16 +128,18 @@ func (b *Bench) step(ctx context.Context, e *gpu.Engine, m *model.Model) (w work
 	if m.MaxGuidance > 0 {
 		passes += 2
 	}
-	s.Batch, s.Rate = b.Batch, 1e-6
+	s.Batch, s.Rate, s.Precision = b.Batch, 1e-6, e.Precision()
 	t, err := train.New(ctx, e, m, images{m.Geometry, noise(m.Geometry.Len())}, s)
 	if err != nil {
 		return w, err
 	}
 	var metrics train.Metrics
-	if err = t.Step(ctx); err == nil {
-		metrics, err = t.Metrics(ctx)
+	for err == nil && metrics.Step == metrics.Skipped && (metrics.Step == 0 || metrics.LossScale > 0 && metrics.Step < 10) {
+		if err = t.Step(ctx); err == nil {
+			metrics, err = t.Metrics(ctx)
+		}
 	}
-	if err == nil && (metrics.Skipped > 0 || !(metrics.GradientNorm > 0)) {
+	if err == nil && (metrics.Step == metrics.Skipped || !(metrics.GradientNorm > 0)) {
 		err = fmt.Errorf("the step is wrong on this device: its loss is %g, and its gradient's length %g", metrics.Loss, metrics.GradientNorm)
 	}
 	if err != nil {

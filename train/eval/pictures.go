@@ -79,7 +79,7 @@ func (o Options) Generate(ctx context.Context, s Samples) Pictures {
 			return err
 		}
 		options.Batch = min(options.Batch, (s.Count-1)/o.Ranks.Size()+1)
-		sampler, err := sample.New(ctx, o.Engine, s.Model, options)
+		sampler, err := sample.NewShared(ctx, o.Engine, s.Model, options, s.Count, o.Ranks, o.Note)
 		if err != nil {
 			return err
 		}

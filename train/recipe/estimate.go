@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/remeanflow/remeanflow/gpu"
 	"github.com/remeanflow/remeanflow/model"
 	"github.com/remeanflow/remeanflow/sample"
 	"github.com/remeanflow/remeanflow/sample/coupling"
@@ -98,10 +99,20 @@ func (e *estimator) measure(ctx context.Context, work func() error) (float64, er
 	}
 }
 
+// precision is the recipe's, but it is chosen only once trying is known to be quick.
+func (e *estimator) precision() gpu.Precision {
+	if e.Recipe.Precision == gpu.Auto && (e.evaluation == 0 || 1000*e.evaluation > 6*patience) {
+		return gpu.Single
+	}
+	return e.Recipe.Precision
+}
+
 // timeEvaluation times one image, and then a full batch if that will be quick enough.
 func (e *estimator) timeEvaluation(ctx context.Context) error {
 	for _, batch := range []int{1, e.Recipe.Couple.Batch} {
-		s, err := sample.New(ctx, e.Engine, e.teacher, sample.Options{Method: sample.Method{Solver: sample.Adams, Steps: 2}, Batch: batch})
+		o := sample.Options{Method: sample.Method{Solver: sample.Adams, Steps: 2}, Batch: batch}
+		o.Precision = e.precision()
+		s, err := sample.New(ctx, e.Engine, e.teacher, o)
 		if err != nil {
 			return err
 		}
@@ -212,6 +223,7 @@ func (e *estimator) training(ctx context.Context, name string, m *model.Model, s
 	if m.Student && e.Recipe.Distill.Method == Distilled {
 		source = train.Marginal{Source: source, Teacher: e.teacher}
 	}
+	s.Precision = e.precision()
 	t, err := train.New(ctx, e.Engine, m, source, s)
 	if err != nil {
 		return err
