@@ -1,7 +1,7 @@
 # scripts/with-vulkan provides Mesa's software driver where Linux has no other.
 WITH_VULKAN := $(if $(filter Windows_NT,$(OS)),,scripts/with-vulkan)
 BINARY := bin/remeanflow$(shell go env GOEXE)
-# TAGS=wgpunext gives build, install, dist and the benchmarks half precision.
+# TAGS=wgpunext gives build, install, dist, test-full and the benchmarks half precision.
 TAGS :=
 GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
@@ -48,7 +48,7 @@ test-export:
 
 # The published sizes. It needs 20 GB of memory, so packages run one at a time.
 test-full:
-	$(WITH_VULKAN) go test -tags full -p 1 -timeout 2h -v -run FullSize ./model/... ./train ./cmd/...
+	$(WITH_VULKAN) go test -tags "full,$(TAGS)" -p 1 -timeout 2h -v -run FullSize ./model/... ./train ./cmd/...
 
 bench: build
 	$(WITH_VULKAN) $(BINARY) bench $(BENCH)

@@ -19,6 +19,9 @@ import (
 // logEvery is the number of steps between read-backs of the metrics.
 const logEvery = 100
 
+// stateBytes is what training holds for each weight: the five sets of [gpu.Adam].
+const stateBytes = 5 * 4
+
 // errDrifted means that no rank's weights can be trusted.
 var errDrifted = errors.New("the replicas have drifted apart")
 
@@ -72,6 +75,9 @@ func (job Job) PreviousPath() string { return filepath.Join(job.Dir, job.Name+".
 func Run(ctx context.Context, e *gpu.Engine, job Job) (err error) {
 	if err := compatible(job.Model, job.Source, job.Settings); err != nil {
 		return err
+	}
+	if need, have := stateBytes*job.Model.Size(), e.Device().Budget(); need > have { // before reading every weight
+		return fmt.Errorf("the network is %w: its weights and their optimiser take %d MiB, of %d", gpu.ErrTooLarge, need>>20, have>>20)
 	}
 	job.Settings = job.resolve(job.Model)
 	r := runner{

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/remeanflow/remeanflow/sample/coupling"
+	"github.com/remeanflow/remeanflow/train/recipe"
 )
 
 const (
@@ -24,7 +25,7 @@ func coupleCommand() command {
 		declare: func(flags *pflag.FlagSet) action {
 			options := newRecipeFlags(flags, "")
 			options.alias("teacher", "teacher", teacherUsage)
-			out := flags.String("out", "", "the folder `DIR` of the pairs; those found there are kept")
+			out := flags.String("out", "", "the folder `DIR` of the pairs, or a run folder; those found there are kept")
 			options.alias("count", "couple.count", "make `N` synthetic pairs in all, from noise")
 			options.alias("real", "couple.real", "make `N` real pairs in all, from the data's images and their mirrors")
 			options.alias("data", "data", dataUsage)
@@ -58,6 +59,7 @@ func coupleCommand() command {
 				if err != nil {
 					return err
 				}
+				*out = recipe.PairsIn(*out)
 				pairs, err := runner.Couple(ctx, runner.Recipe.Teacher, *out, share)
 				if err != nil {
 					return err

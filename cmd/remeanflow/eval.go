@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"path/filepath"
+	"strings"
 
 	"github.com/spf13/pflag"
 
@@ -39,6 +41,9 @@ func evalCommand() command {
 					settings.OneOf("resize", cmp.Or(job.Resize, inception.PyTorch), inception.PyTorch, inception.TensorFlow))
 				if err != nil {
 					return err
+				}
+				if *sheet != "" && !strings.EqualFold(filepath.Ext(*sheet), ".png") {
+					return settings.Errorf("--neighbours is %s; it must end in .png", *sheet)
 				}
 				files := subject.loader(app)
 				if *weights == "" && published.Cached(published.Inception) {

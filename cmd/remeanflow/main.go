@@ -80,6 +80,8 @@ func dispatch(ctx context.Context, args []string, app *app) error {
 		return settings.Errorf("unexpected argument %q; usage: remeanflow %s %s", flags.Arg(c.arguments), c.name, c.usage)
 	case flags.NArg() < c.arguments:
 		return settings.Errorf("usage: remeanflow %s %s", c.name, c.usage)
+	case flags.Changed("out") && flags.Lookup("out").Value.String() == "":
+		return required(flags, "out")
 	case limit < 0:
 		return settings.Errorf("--max-time is %v; it must be above 0", limit)
 	case c.alone && app.ranks != nil:

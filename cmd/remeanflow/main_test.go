@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/remeanflow/remeanflow/internal/disk"
 	"github.com/remeanflow/remeanflow/internal/npy"
 	"github.com/remeanflow/remeanflow/internal/tensorfile"
 	"github.com/remeanflow/remeanflow/model/fixture"
@@ -98,7 +99,8 @@ func TestCommands(t *testing.T) {
 
 func testStages(t *testing.T) {
 	succeed(t, "pretrain --recipe demo --out é"+tiny)
-	succeed(t, "couple --recipe run/recipe.toml --teacher é --out é/pairs")
+	succeed(t, "couple --recipe run/recipe.toml --teacher é --out é")
+	assert.FileExists(t, "é/pairs/manifest.json")
 	succeed(t, "distill --recipe demo --teacher é --couplings é --out é"+tiny)
 	for _, file := range []string{"student.safetensors", "recipe.toml"} {
 		assert.Equal(t, read(t, "run/"+file), read(t, "é/"+file), file)
@@ -166,6 +168,7 @@ func testBadInput(t *testing.T) {
 	student := read(t, "run/student.safetensors")
 	require.NoError(t, os.WriteFile("cut.safetensors", student[:len(student)/2], 0o600))
 	require.NoError(t, os.WriteFile("empty", nil, 0o600))
+	require.NoError(t, disk.WriteBytes("theirs/model.safetensors", []byte("precious")))
 	writeArray(t, "wild.npy", []float32{11}, 1)
 	succeed(t, "pretrain --recipe demo --seed 1 --out other"+tiny)
 
@@ -198,7 +201,7 @@ func testBadInput(t *testing.T) {
 		{"sample --model empty --out o.png", 1, "empty"},
 		{"sample --model x.png --out o.png", 1, "x.png: it is not"},
 		{"sample --model x --out o.png", 1, "folder with no teacher"},
-		{"pretrain --data x.png --out o", 1, "not an IDX file"},
+		{"pretrain --data x.png --out o", 1, "x.png is not a data set"},
 		{"pretrain --out o", 2, "give --data"},
 		{"pretrain --out o --steps -1", 2, "pretrain.steps is -1"},
 		{"pretrain --out o --from run --arch mlp", 2, "not both"},
@@ -213,6 +216,12 @@ func testBadInput(t *testing.T) {
 		{"distill --teacher other --couplings run --out o", 1, "another teacher"},
 		{"distill --teacher run --couplings x --out o", 1, "holds no pairs"},
 		{"info", 2, "usage"},
+		{"demo --out=", 2, "needs --out"},
+		{sample + "--precision bf16", 2, `precision is "bf16"`},
+		{"sample --model run --noise noise.npy --out ./noise.npy", 2, "would replace"},
+		{"export --model run --out theirs", 1, "is not one of this program's"},
+		{"eval --model run --reference builtin:fashion-mnist --neighbours empty", 2, "must end in .png"},
+		{"pretrain --recipe demo --out o --set network.width=8192 --set network.depth=128", 1, "too large for this device"},
 	} {
 		status, stdout, stderr := call(t, tc.line)
 		assert.Equal(t, tc.status, status, tc.line)

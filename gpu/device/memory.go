@@ -25,6 +25,13 @@ func defaultBudget(info Info) int {
 	return int(total / 4 * 3)
 }
 
+// Budget is the most that the live buffers may take.
+func (d *Device) Budget() int {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.budget
+}
+
 // SetBudget makes allocations fail with [ErrOutOfMemory] once the live buffers
 // would pass so many bytes. The default is three quarters of the host's memory
 // for a device that shares it, and nine tenths of a discrete GPU's where that is known.

@@ -70,6 +70,13 @@ func Exists(path string) bool {
 	return err == nil
 }
 
+// Same reports whether two paths lead to one file.
+func Same(a, b string) bool {
+	first, firstErr := os.Stat(a)
+	second, secondErr := os.Stat(b)
+	return firstErr == nil && secondErr == nil && os.SameFile(first, second)
+}
+
 // Describe is "verb path: cause", without the system call and the second path
 // that the operating system's error would add.
 func Describe(verb, path string, err error) error {

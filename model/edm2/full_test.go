@@ -20,14 +20,16 @@ func TestFullSize(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, edm2.Sizes()["s"].For(m.Geometry), m.Network)
 
-	c := fixture.Open(t, "full/edm2-img64-s.safetensors").NewTrial()
-	w := m.Frozen(c.Graph)
-	c.ExpectImages("D", denoise(m, w, c.In("x"), c.In("sigma"), c.In("labels")))
-	v := m.Velocity(w, model.Input{
-		Z: c.In("flow.z").WithTangent(c.In("flow.dz")), Labels: c.In("flow.labels"),
-		T: c.In("flow.t").Reshape(1, 1).WithTangent(c.Graph.Scalar(1).Broadcast(1, 1)),
+	fixture.InEachPrecision(t, "full/edm2-img64-s.safetensors", func(t *testing.T, f fixture.File) {
+		c := f.NewTrial()
+		w := m.Frozen(c.Graph)
+		c.ExpectImages("D", denoise(m, w, c.In("x"), c.In("sigma"), c.In("labels")))
+		v := m.Velocity(w, model.Input{
+			Z: c.In("flow.z").WithTangent(c.In("flow.dz")), Labels: c.In("flow.labels"),
+			T: c.In("flow.t").Reshape(1, 1).WithTangent(c.Graph.Scalar(1).Broadcast(1, 1)),
+		})
+		c.ExpectImages("flow.v", v)
+		c.ExpectImages("flow.jvp", v.Tangent())
+		c.Run()
 	})
-	c.ExpectImages("flow.v", v)
-	c.ExpectImages("flow.jvp", v.Tangent())
-	c.Run()
 }

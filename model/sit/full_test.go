@@ -17,10 +17,12 @@ func TestFullSize(t *testing.T) {
 	require.NoError(t, err)
 	require.False(t, guessed)
 
-	c := fixture.Open(t, "full/sit-xl-2-256.safetensors").NewTrial()
-	out := native(m, m.Frozen(c.Graph),
-		c.In("x").WithTangent(c.In("dx")), c.In("tau").WithTangent(c.Graph.Table([]float32{1})), c.In("labels"))
-	c.ExpectImages("out", out)
-	c.ExpectImages("jvp", out.Tangent())
-	c.Run()
+	fixture.InEachPrecision(t, "full/sit-xl-2-256.safetensors", func(t *testing.T, f fixture.File) {
+		c := f.NewTrial()
+		out := native(m, m.Frozen(c.Graph),
+			c.In("x").WithTangent(c.In("dx")), c.In("tau").WithTangent(c.Graph.Table([]float32{1})), c.In("labels"))
+		c.ExpectImages("out", out)
+		c.ExpectImages("jvp", out.Tangent())
+		c.Run()
+	})
 }

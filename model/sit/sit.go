@@ -66,7 +66,7 @@ func (n Network) Velocity(w model.Weights, in model.Input) *gpu.Tensor {
 	b, p, channels := in.Z.Dim(0), n.Patch, in.Z.Dim(3)
 	rows, cols := in.Z.Dim(1)/p, in.Z.Dim(2)/p
 	if rows*p != in.Z.Dim(1) || cols*p != in.Z.Dim(2) {
-		return in.Z.Graph().Fail(fmt.Errorf("patches of %d do not tile images of %d×%d", p, in.Z.Dim(1), in.Z.Dim(2)))
+		return in.Z.Graph().Fail(fmt.Errorf("patches of %d do not tile images of %d×%d; use another patch or size", p, in.Z.Dim(1), in.Z.Dim(2)))
 	}
 
 	patches := in.Z.Reshape(b, rows, p, cols, p, channels).Permute(0, 1, 3, 5, 2, 4).Reshape(b, rows*cols, -1)

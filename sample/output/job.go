@@ -70,6 +70,11 @@ func (j *Job) prepare(r Request) (err error) {
 	if r.Class != "" && r.LabelsFile != "" {
 		return settings.Errorf("give a class or a file of labels, not both")
 	}
+	for _, input := range []string{r.NoiseFile, r.LabelsFile} {
+		if disk.Same(input, j.target.Path) {
+			return settings.Errorf("the images would replace %s, which they are made from", input)
+		}
+	}
 	if r.VAE != nil {
 		if _, err := r.VAE.Pictures(j.model.Description); err != nil {
 			return err

@@ -38,7 +38,9 @@ func openIDX(files fs.FS, dir, name string) (*source, error) {
 	}
 
 	images, err := read(name)
-	if err != nil {
+	if errors.Is(err, idx.ErrForeign) { // this is the last form that is tried
+		return nil, fmt.Errorf("%s is not a data set: give a folder, zip or tar of pictures, a NumPy array, or IDX or CIFAR-10 files", filepath.Join(dir, name))
+	} else if err != nil {
 		return nil, err
 	}
 	shape := append(slices.Clone(images.Shape), 1)

@@ -9,7 +9,6 @@ import (
 
 	"gonum.org/v1/gonum/blas/blas32"
 
-	"github.com/remeanflow/remeanflow/internal/disk"
 	"github.com/remeanflow/remeanflow/internal/settings"
 	"github.com/remeanflow/remeanflow/model"
 	"github.com/remeanflow/remeanflow/model/load"
@@ -150,9 +149,7 @@ func (s *session) openSource(ctx context.Context, pairs string) (train.Source, e
 	case pairs == "":
 		return nil, settings.Errorf("the method %s needs --couplings", d.Method)
 	}
-	if inner := filepath.Join(pairs, PairsDir); disk.Exists(filepath.Join(inner, coupling.ManifestFile)) {
-		pairs = inner
-	}
+	pairs = PairsIn(pairs)
 	manifest, err := coupling.ReadManifest(pairs)
 	if err == nil {
 		err = manifest.CheckTeacher(ctx, pairs, s.teacher)

@@ -168,3 +168,12 @@ func Contents(dir string) []string {
 	}
 	return slices.DeleteFunc(paths, func(path string) bool { return !disk.Exists(path) })
 }
+
+// PairsIn is where a folder's pairs are: in it, or if it is a run folder in its [PairsDir].
+func PairsIn(dir string) string {
+	inner := filepath.Join(dir, PairsDir)
+	if disk.Exists(filepath.Join(inner, coupling.ManifestFile)) || begun(dir, teacherName) && !disk.Exists(filepath.Join(dir, coupling.ManifestFile)) {
+		return inner
+	}
+	return dir
+}

@@ -4,6 +4,7 @@ import (
 	"io"
 	"math"
 	"slices"
+	"strings"
 
 	"gonum.org/v1/plot/plotter"
 	"gonum.org/v1/plot/vg/draw"
@@ -64,8 +65,17 @@ func charts(metrics []train.StageMetrics, scores []Score, lengths []float32) []*
 
 func (g *graph) draw(png io.Writer) error {
 	p := chart.New("", "step", g.unit)
-	for i, name := range g.names {
-		if err := chart.Curve(p, i, name, g.curves[name]); err != nil {
+	// A stage's first curve has the same colour in every graph.
+	stages, others := []string{"teacher", "student", "guided"}, 3
+	for _, name := range g.names {
+		stage, _, _ := strings.Cut(name, ",")
+		colour := slices.Index(stages, stage)
+		if colour < 0 {
+			colour, others = others, others+1
+		} else {
+			stages[colour] = ""
+		}
+		if err := chart.Curve(p, colour, name, g.curves[name]); err != nil {
 			return err
 		}
 	}
