@@ -45,7 +45,7 @@ func (a Adam) Step(loss *Tensor) (applied, norm *Tensor) {
 		Scaled: a.Scale != nil, MaxNorm: a.MaxNorm,
 		LogBeta1: max(math.Log(a.Beta1), -100), LogBeta2: max(math.Log(a.Beta2), -100),
 	}
-	length := dense(&value{dtype: F32, len: 1}, Shape{1})
+	length := dense(&value{dtype: f32, len: 1}, Shape{1})
 	operands := []operand{squared.as("squared_norm"), loss.as("loss"), a.Counts.updated("counts"), {name: "norm", view: length, stored: true}}
 	if begin.Scaled {
 		operands = append(operands, a.Scale.updated("scale"))
@@ -69,11 +69,11 @@ func (a Adam) Step(loss *Tensor) (applied, norm *Tensor) {
 }
 
 func (a Adam) check() error {
-	if err := errors.Join(a.Counts.holds(U32), a.Rates.holds(F32)); err != nil {
+	if err := errors.Join(a.Counts.holds(u32), a.Rates.holds(f32)); err != nil {
 		return err
 	}
-	if a.Scale != nil && a.Scale.holds(F32) != nil {
-		return a.Scale.holds(F32)
+	if a.Scale != nil && a.Scale.holds(f32) != nil {
+		return a.Scale.holds(f32)
 	}
 	alike := func(p, q *Array) bool { return p.shape.Len() == q.shape.Len() }
 	for _, set := range []*Set{a.Gradient, a.First, a.Second, a.Average} {

@@ -31,12 +31,12 @@ func (a *Arena) Release() {
 
 // Floats allocates an array of float32 zeros. If that fails, every use of the
 // array returns the error.
-func (a *Arena) Floats(shape ...int) *Array { return a.array(F32, shape) }
+func (a *Arena) Floats(shape ...int) *Array { return a.array(f32, shape) }
 
 // Words is like [Arena.Floats] for uint32.
-func (a *Arena) Words(shape ...int) *Array { return a.array(U32, shape) }
+func (a *Arena) Words(shape ...int) *Array { return a.array(u32, shape) }
 
-func (a *Arena) array(dtype DType, shape Shape) *Array {
+func (a *Arena) array(dtype elem, shape Shape) *Array {
 	array := &Array{dtype: dtype, shape: shape, err: shape.check()}
 	if array.err == nil {
 		array.buffer, array.err = a.engine.allocate(bytesFor(shape.Len()))

@@ -9,13 +9,13 @@ import (
 	"github.com/remeanflow/remeanflow/shaders"
 )
 
-// DType is the storage type of a tensor.
-type DType = shaders.Elem
+// An elem is the storage type of a tensor.
+type elem = shaders.Elem
 
 // The storage types.
 const (
-	F32 = shaders.F32
-	U32 = shaders.U32
+	f32 = shaders.F32
+	u32 = shaders.U32
 	f16 = shaders.F16 // only inside graphs; see Half
 )
 
@@ -23,7 +23,7 @@ const (
 // an output or a parameter. Transfers keep their order with plans' runs.
 type Array struct {
 	name   string
-	dtype  DType
+	dtype  elem
 	shape  Shape
 	buffer *device.Buffer
 	offset int   // bytes
@@ -34,22 +34,22 @@ type Array struct {
 func (a *Array) Shape() Shape { return a.shape }
 
 // Upload replaces the contents of a float32 array.
-func (a *Array) Upload(data []float32) error { return upload(a, F32, data) }
+func (a *Array) Upload(data []float32) error { return upload(a, f32, data) }
 
 // UploadWords replaces the contents of a uint32 array.
-func (a *Array) UploadWords(data []uint32) error { return upload(a, U32, data) }
+func (a *Array) UploadWords(data []uint32) error { return upload(a, u32, data) }
 
 // Download waits for the device, and returns the contents of a float32 array.
 func (a *Array) Download(ctx context.Context) ([]float32, error) {
-	return download[float32](ctx, a, F32)
+	return download[float32](ctx, a, f32)
 }
 
 // DownloadWords is like [Array.Download] for uint32.
 func (a *Array) DownloadWords(ctx context.Context) ([]uint32, error) {
-	return download[uint32](ctx, a, U32)
+	return download[uint32](ctx, a, u32)
 }
 
-func upload[T float32 | uint32](a *Array, dtype DType, data []T) error {
+func upload[T float32 | uint32](a *Array, dtype elem, data []T) error {
 	if err := a.holds(dtype); err != nil {
 		return err
 	}
@@ -59,7 +59,7 @@ func upload[T float32 | uint32](a *Array, dtype DType, data []T) error {
 	return a.buffer.Write(a.offset, bytesOf(data))
 }
 
-func download[T float32 | uint32](ctx context.Context, a *Array, dtype DType) ([]T, error) {
+func download[T float32 | uint32](ctx context.Context, a *Array, dtype elem) ([]T, error) {
 	if err := a.holds(dtype); err != nil {
 		return nil, err
 	}
@@ -67,7 +67,7 @@ func download[T float32 | uint32](ctx context.Context, a *Array, dtype DType) ([
 	return data, a.buffer.Read(ctx, a.offset, bytesOf(data))
 }
 
-func (a *Array) holds(dtype DType) error {
+func (a *Array) holds(dtype elem) error {
 	if a.err == nil && a.dtype != dtype {
 		return fmt.Errorf("the array %s%v holds %s, not %s", a.name, a.shape, a.dtype, dtype)
 	}

@@ -79,7 +79,7 @@ func (x *Tensor) attendByStreaming() *Tensor {
 		heads.Size = 8
 	}
 	qkv := x.split("q", "k", "v")
-	logTotal := dense(&value{dtype: F32, len: b * h * t}, Shape{b * h * t, 1})
+	logTotal := dense(&value{dtype: f32, len: b * h * t}, Shape{b * h * t, 1})
 	y := g.attend(heads, shaders.Attention{Heads: heads}, 2, append(qkv, operand{name: "log_total", view: logTotal, stored: true}))
 	logTotal.value.node = y.value.node
 

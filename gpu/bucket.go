@@ -12,7 +12,7 @@ import (
 func (s *Set) Buckets(values int) (buckets []*Array) {
 	for _, pack := range s.packs {
 		for first := 0; first < pack.shape.Len(); first += values {
-			buckets = append(buckets, &Array{dtype: F32, shape: Shape{min(values, pack.shape.Len()-first)}, buffer: pack.buffer, offset: 4 * first})
+			buckets = append(buckets, &Array{dtype: f32, shape: Shape{min(values, pack.shape.Len()-first)}, buffer: pack.buffer, offset: 4 * first})
 		}
 	}
 	slices.Reverse(buckets)
@@ -47,7 +47,7 @@ func (a *Array) writtenBy(s submission) bool {
 // StartDownload queues a copy of a float32 array, and does not wait. What it returns
 // waits for the copy and fills dst, and must be called once.
 func (a *Array) StartDownload() (finish func(dst []float32) error, err error) {
-	if err := a.holds(F32); err != nil {
+	if err := a.holds(f32); err != nil {
 		return nil, err
 	}
 	r, err := a.buffer.StartRead(a.offset, 4*a.shape.Len())

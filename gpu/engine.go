@@ -14,6 +14,7 @@
 // A graph keeps its first building error and compiling returns it, so model
 // code has no error checks. Results are deterministic: there are no atomics,
 // and the sums behind one row of a forward pass do not depend on the batch.
+// Products are in float32 unless the engine is [Engine.In] half precision.
 package gpu
 
 import (

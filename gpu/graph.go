@@ -28,7 +28,7 @@ type Graph struct {
 
 // A value is the memory behind tensors: a node's result, or one of the sources.
 type value struct {
-	dtype DType
+	dtype elem
 	len   int
 
 	node    *node
@@ -99,7 +99,7 @@ func (g *Graph) Scalar(x float64) *Tensor {
 	if !(math.Abs(x) <= math.MaxFloat32) {
 		return g.Fail(fmt.Errorf("the constant %v is not a finite float32", x))
 	}
-	return g.tensor(dense(&value{dtype: F32, len: 1, literal: shaders.Float(x), frozen: true}, nil))
+	return g.tensor(dense(&value{dtype: f32, len: 1, literal: shaders.Float(x), frozen: true}, nil))
 }
 
 // Constant is data that is the same in every run, such as a teacher's weight.
@@ -109,7 +109,7 @@ func (g *Graph) Constant(shape Shape, load func() ([]float32, error)) *Tensor {
 	if err := shape.check(); err != nil {
 		return g.Fail(err)
 	}
-	return g.tensor(dense(&value{dtype: F32, len: shape.Len(), load: load, frozen: true}, shape))
+	return g.tensor(dense(&value{dtype: f32, len: shape.Len(), load: load, frozen: true}, shape))
 }
 
 // Table is a constant vector.
@@ -137,7 +137,7 @@ func (a *Array) view() view {
 
 // Write stores x in a float32 array on each run. The graph may also read it.
 func (g *Graph) Write(a *Array, x *Tensor) {
-	if err := a.holds(F32); err != nil {
+	if err := a.holds(f32); err != nil {
 		g.Fail(err)
 		return
 	}
@@ -168,7 +168,7 @@ func (g *Graph) emit(shape Shape, n *node) *Tensor {
 	}
 	varies := slices.ContainsFunc(n.operands, func(o operand) bool { return !o.value.frozen })
 	n.rows, n.cols = shape.rows(), shape.cols()
-	n.out = &value{dtype: F32, len: shape.Len(), node: n, frozen: !varies}
+	n.out = &value{dtype: f32, len: shape.Len(), node: n, frozen: !varies}
 	if slices.ContainsFunc(n.operands, func(o operand) bool { return o.value.dtype == f16 }) {
 		n.out.dtype = f16
 	}

@@ -12,7 +12,7 @@ func (x *Tensor) Widened() *Tensor {
 	}
 	widen := func(x *Tensor) *Tensor {
 		v := x.view
-		v.value = x.graph.converted(v.value, F32)
+		v.value = x.graph.converted(v.value, f32)
 		return x.graph.tensor(v)
 	}
 	return widen(x).derive("widen", edge{from: x, tangent: widen, gradient: unchanged})
@@ -30,7 +30,7 @@ func (g *Graph) narrowed(o operand) operand {
 
 // converted is a value in another storage type. It joins the kernel that makes the value,
 // which then need not store both.
-func (g *Graph) converted(v *value, dtype DType) *value {
+func (g *Graph) converted(v *value, dtype elem) *value {
 	if v.dtype == dtype {
 		return v
 	}
@@ -42,7 +42,7 @@ func (g *Graph) converted(v *value, dtype DType) *value {
 }
 
 // storedAs sets the storage type of a result that nothing reads yet.
-func (x *Tensor) storedAs(dtype DType) *Tensor {
+func (x *Tensor) storedAs(dtype elem) *Tensor {
 	x.value.dtype = dtype
 	return x
 }

@@ -90,7 +90,7 @@ func (g *Graph) contractRows(a, b factor) *Tensor {
 		parts := max(busyWorkgroups/(a.layers.Len()*ceilDiv(a.depth, 128)*ceilDiv(b.depth, 128)), 1)
 		chunk = min(max(roundUp(ceilDiv(a.outer, parts), 16), 256), maxChunk)
 	}
-	return g.multiply(a.transposed(), b.transposed(), chunk).storedAs(F32)
+	return g.multiply(a.transposed(), b.transposed(), chunk).storedAs(f32)
 }
 
 // multiply emits a·bᵀ in each layer, summed in runs of chunk terms.
@@ -98,7 +98,7 @@ func (g *Graph) multiply(a, b factor, chunk int) *Tensor {
 	if g.err != nil {
 		return g.Scalar(0)
 	}
-	p := shaders.Product{M: a.outer, K: a.depth, N: b.outer, Layers: a.layers.Len(), Chunk: min(chunk, a.depth), Elem: F32}
+	p := shaders.Product{M: a.outer, K: a.depth, N: b.outer, Layers: a.layers.Len(), Chunk: min(chunk, a.depth), Elem: f32}
 	var left, right operand
 	p.A, left = a.named("a")
 	p.B, right = b.named("b")
@@ -117,7 +117,7 @@ func (g *Graph) multiply(a, b factor, chunk int) *Tensor {
 		return parts
 	}
 	if p.Chunk < p.K {
-		parts.storedAs(F32)
+		parts.storedAs(f32)
 	}
 	return parts.sumAxes(0, 1).Reshape(slices.Concat(a.layers, Shape{p.M, p.N})...)
 }

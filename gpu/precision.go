@@ -107,7 +107,7 @@ func (e *Engine) Resume(asked, begun Precision) (p Precision, note string) {
 		}
 	}
 	if begun != "" && p != begun {
-		note = fmt.Sprintf("the work so far was in %s, and goes on in %s", begun, p)
+		note = fmt.Sprintf("the work was in %s, and goes on in %s", begun, p)
 	}
 	return p, note
 }

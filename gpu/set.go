@@ -43,7 +43,7 @@ func (a *Arena) NewSet(specs []Spec) (*Set, error) {
 				return nil, err
 			}
 		}
-		s.arrays[spec.Name] = &Array{name: spec.Name, dtype: F32, shape: spec.Shape, offset: size}
+		s.arrays[spec.Name] = &Array{name: spec.Name, dtype: f32, shape: spec.Shape, offset: size}
 		pending = append(pending, s.arrays[spec.Name])
 		size += bytes
 	}

@@ -48,7 +48,7 @@ func (x *Tensor) sumAxes(start, end int) *Tensor {
 		partial = g.kernel(Shape{quads.Rows, quads.Cols}, shaders.SumColumns{Quads: quads, Sum: sum}, terms...)
 	}
 	shape := slices.Concat(x.shape[:start], Shape{}.ranked(end-start), inner)
-	if partial = partial.storedAs(F32).Reshape(outer, -1, inner.Len()); g.err != nil {
+	if partial = partial.storedAs(f32).Reshape(outer, -1, inner.Len()); g.err != nil {
 		return partial
 	}
 	return partial.sumAxes(1, 2).Reshape(shape...)

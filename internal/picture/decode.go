@@ -17,8 +17,8 @@ import (
 	_ "golang.org/x/image/webp" // likewise
 )
 
-// MaxPixels is the size of the largest picture that is decoded.
-const MaxPixels = 100_000_000
+// maxPixels is the size of the largest picture that is decoded.
+const maxPixels = 100_000_000
 
 // Decode reads a picture by its content, turns it upright, and lays it on white. Of an
 // animation it takes the first frame. The error is [image.ErrFormat] for other content.
@@ -27,8 +27,8 @@ func Decode(contents []byte) (*image.RGBA, error) {
 	if err != nil {
 		return nil, err
 	}
-	if pixels := float64(config.Width) * float64(config.Height); pixels > MaxPixels || pixels == 0 {
-		return nil, fmt.Errorf("it is %d×%d, and a picture must have from 1 to %d million pixels", config.Width, config.Height, MaxPixels/1_000_000)
+	if pixels := float64(config.Width) * float64(config.Height); pixels > maxPixels || pixels == 0 {
+		return nil, fmt.Errorf("it is %d×%d, and a picture must have from 1 to %d million pixels", config.Width, config.Height, maxPixels/1_000_000)
 	}
 	decoded, _, err := image.Decode(bytes.NewReader(contents))
 	if err != nil {

@@ -159,7 +159,11 @@ func (g *generator) next(ctx context.Context, s shard, row int) (batch, error) {
 		if err != nil {
 			return batch{}, err
 		}
-		o.Method, o.Precision, o.Batch = series.Method(), series.Precision, min(o.Batch, series.Count, s.store.ShardSize)
+		var change string
+		if o.Precision, change = g.engine.Resume(o.Precision, series.Precision); change != "" {
+			g.note("%s pairs: %s", s.kind, change)
+		}
+		o.Method, o.Batch = series.Method(), min(o.Batch, series.Count, s.store.ShardSize)
 		if g.sampler, err = sample.New(ctx, g.engine, g.Teacher, o); err != nil {
 			return batch{}, err
 		}

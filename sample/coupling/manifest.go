@@ -67,7 +67,7 @@ type Series struct {
 	Count int `json:"count"`
 	Order
 	sample.Choice
-	// Precision is that of the latest job. Shards of either kind go together.
+	// Precision is the one that it was begun in. Shards of either kind go together.
 	Precision gpu.Precision `json:"precision,omitempty"`
 }
 

@@ -12,9 +12,9 @@ import (
 // tileValues bounds each array of a product of two sets, which is taken in tiles.
 const tileValues = 1 << 23
 
-// Products calls visit with each row of a·bᵀ, in order, for a [M,size] and b [N,size].
+// products calls visit with each row of a·bᵀ, in order, for a [M,size] and b [N,size].
 // The row is valid only during the call.
-func Products(ctx context.Context, e *gpu.Engine, a, b []float32, size int, visit func(i int, row []float32)) error {
+func products(ctx context.Context, e *gpu.Engine, a, b []float32, size int, visit func(i int, row []float32)) error {
 	arena, n := e.NewArena(), len(b)/size
 	defer arena.Release()
 	rows, columns := min(len(a)/size, 256), min(n, max(tileValues/size, 1), tileValues/256)
@@ -55,7 +55,7 @@ func Products(ctx context.Context, e *gpu.Engine, a, b []float32, size int, visi
 	return nil
 }
 
-// Distances is like [Products], with the squared distances from a's row to each of b's.
+// Distances is like products, with the squared distances from a's row to each of b's.
 func Distances(ctx context.Context, e *gpu.Engine, a, b []float32, size int, visit func(i int, squared []float32)) error {
 	lengths := func(x []float32) (squared []float32) {
 		for row := range slices.Chunk(x, size) {
@@ -65,7 +65,7 @@ func Distances(ctx context.Context, e *gpu.Engine, a, b []float32, size int, vis
 		return squared
 	}
 	ofA, ofB := lengths(a), lengths(b)
-	return Products(ctx, e, a, b, size, func(i int, row []float32) {
+	return products(ctx, e, a, b, size, func(i int, row []float32) {
 		for j, product := range row {
 			row[j] = max(ofA[i]+ofB[j]-2*product, 0)
 		}

@@ -14,7 +14,7 @@ import (
 func KID(ctx context.Context, e *gpu.Engine, a, b []float32, size int) (float64, error) {
 	mean := func(a, b []float32, within bool) (float64, error) {
 		var sum, count float64
-		err := Products(ctx, e, a, b, size, func(i int, row []float32) {
+		err := products(ctx, e, a, b, size, func(i int, row []float32) {
 			for j, product := range row {
 				if k := float64(product)/float64(size) + 1; !within || i != j {
 					sum, count = sum+k*k*k, count+1

@@ -168,7 +168,7 @@ func (j Job) Run(ctx context.Context) (result Result, sheet image.Image, err err
 		classes = m.Classes
 	}
 	if result, err = r.Score(ctx, pictures, j.Samples.Count, classes); err == nil && j.Sheet {
-		sheet, err = r.Nearest(ctx, result.First)
+		sheet, err = r.nearest(ctx, result.First)
 	}
 	return result, sheet, err
 }
@@ -182,7 +182,7 @@ func (j Job) samples(ctx context.Context) (_ Pictures, size image.Point, _ *Stat
 		}
 		return j.Generate(ctx, j.Samples), g.Size(), nil, err
 	}
-	if given, err := ReadStatistics(j.Path); given != nil || err != nil {
+	if given, err := readStatistics(j.Path); given != nil || err != nil {
 		return nil, size, given, err
 	}
 	size, err = sizeOf(ctx, j.Path)

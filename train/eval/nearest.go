@@ -11,9 +11,9 @@ import (
 	"github.com/remeanflow/remeanflow/model"
 )
 
-// Nearest draws a row for each of the first samples: the sample, and then the real images
+// nearest draws a row for each of the first samples: the sample, and then the real images
 // that are nearest to it in pixels, out of all of them. A copy shows as a repeated picture.
-func (r *Reference) Nearest(ctx context.Context, samples []model.Picture) (image.Image, error) {
+func (r *Reference) nearest(ctx context.Context, samples []model.Picture) (image.Image, error) {
 	const rows, neighbours = 12, 7
 	type candidate struct {
 		model.Picture

@@ -49,7 +49,7 @@ type kept struct {
 
 // Open reads images, cropped to a size, or statistics. Close the reference after use.
 func (o Options) Open(ctx context.Context, path string, size image.Point) (*Reference, error) {
-	published, err := ReadStatistics(path)
+	published, err := readStatistics(path)
 	if err != nil {
 		return nil, err
 	}

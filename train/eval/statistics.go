@@ -25,9 +25,9 @@ type Statistics struct {
 	HasImages bool
 }
 
-// ReadStatistics reads a file of pytorch-fid, ADM or EDM2. It returns nil for anything
+// readStatistics reads a file of pytorch-fid, ADM or EDM2. It returns nil for anything
 // that may be images instead.
-func ReadStatistics(path string) (s *Statistics, err error) {
+func readStatistics(path string) (s *Statistics, err error) {
 	var mean, covariance []float64
 	switch s = (&Statistics{Resize: inception.TensorFlow}); strings.ToLower(filepath.Ext(path)) {
 	case ".pkl":

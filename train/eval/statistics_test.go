@@ -16,7 +16,7 @@ import (
 
 func statistics(t *testing.T, name string) *Statistics {
 	t.Helper()
-	s, err := ReadStatistics(fixture.Path(name))
+	s, err := readStatistics(fixture.Path(name))
 	require.NoError(t, err)
 	return s
 }
