@@ -11,16 +11,23 @@ import (
 
 func demoCommand() command {
 	return command{
-		name: "demo", usage: "[--out DIR]", example: "--out runs/demo",
+		name: "demo", usage: "[--out DIR] [--full DIR]", example: "--out runs/demo",
 		resumable: true,
 		summary:   "Run the whole method on built-in Fashion-MNIST images, in minutes",
 		declare: func(flags *pflag.FlagSet) action {
 			out := flags.String("out", "runs/demo", "the run folder `DIR`")
 			options := newRecipeFlags(flags, "demo")
+			options.alias("full", "data", "run the recipe fashion instead, on all of Fashion-MNIST's IDX files in `DIR`; it takes a CPU an hour or two")
 			options.common()
 
 			return func(ctx context.Context, app *app) error {
+				if flags.Changed("full") {
+					options.name = "fashion"
+				}
 				runner, err := options.runner(app)
+				if err == nil {
+					err = demo.CheckData(ctx, runner.Recipe.Data)
+				}
 				if err != nil {
 					return err
 				}

@@ -216,6 +216,7 @@ func testBadInput(t *testing.T) {
 		{"distill --teacher other --couplings run --out o", 1, "another teacher"},
 		{"distill --teacher run --couplings x --out o", 1, "holds no pairs"},
 		{"info", 2, "usage"},
+		{"demo --out o --full x.npz", 1, "is not Fashion-MNIST"},
 		{"demo --out=", 2, "needs --out"},
 		{sample + "--precision bf16", 2, `precision is "bf16"`},
 		{"sample --model run --noise noise.npy --out ./noise.npy", 2, "would replace"},

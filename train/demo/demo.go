@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"image"
 	"path/filepath"
+	"slices"
 
 	"github.com/remeanflow/remeanflow/gpu"
 	"github.com/remeanflow/remeanflow/internal/picture"
@@ -14,6 +15,7 @@ import (
 	"github.com/remeanflow/remeanflow/model/load"
 	"github.com/remeanflow/remeanflow/sample"
 	"github.com/remeanflow/remeanflow/sample/coupling"
+	"github.com/remeanflow/remeanflow/train/data"
 	"github.com/remeanflow/remeanflow/train/data/fashion"
 	"github.com/remeanflow/remeanflow/train/recipe"
 )
@@ -34,6 +36,19 @@ type Result struct {
 
 	model.Description
 	pixels []byte
+}
+
+// CheckData refuses images that [Compare] could not score a model of.
+func CheckData(ctx context.Context, path string) error {
+	set, err := data.Open(ctx, path)
+	if err != nil {
+		return err
+	}
+	defer set.Close()
+	if !slices.Equal(set.Classes, fashion.Classes()) {
+		return fmt.Errorf("%s is not Fashion-MNIST; for other images, use run --recipe small", path)
+	}
+	return nil
 }
 
 // Compare samples the teacher and the student of a run folder on the same noise,
