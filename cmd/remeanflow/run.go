@@ -14,7 +14,7 @@ import (
 func runCommand() command {
 	return command{
 		name: "run", usage: "--recipe NAME|FILE --out DIR [--teacher MODEL] [--data PATH] [--dry-run]",
-		example:   "--recipe small --data /usr/share/datasets/fashion-mnist --out runs/fashion",
+		example:   "--recipe small --data photos --out runs/photos",
 		resumable: true,
 		summary:   "Run every stage of a recipe: pretrain, couple and distill",
 		declare: func(flags *pflag.FlagSet) action {
