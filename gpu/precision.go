@@ -76,7 +76,7 @@ func (e *Engine) Settle(ctx context.Context, p Precision, trial Trial) (_ Precis
 	if p != Auto {
 		return cmp.Or(p, Single), "", e.Offers(p)
 	}
-	if e.Offers(Half) != nil {
+	if !e.device.Limits().Half {
 		return Single, "", nil
 	}
 	want, slow, err := trial(ctx, e.In(Single))

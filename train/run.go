@@ -146,7 +146,8 @@ func (r *runner) survey(ctx context.Context, e *gpu.Engine, found *findings) (er
 	if found.Checkpoint, err = r.saver.newest(r.note); err != nil {
 		return err
 	}
-	s, why := r.Settings, ""
+	var why string
+	s := r.Settings
 	if found.Checkpoint {
 		checkpoint, err := r.open(r.CheckpointPath())
 		if err != nil {

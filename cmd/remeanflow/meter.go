@@ -63,7 +63,9 @@ func (m *meter) update(done int, note string) {
 	case done == m.total:
 		status += fmt.Sprintf("  %.1f/s  in %v", float64(done-m.first)/elapsed.Seconds(), elapsed.Round(100*time.Millisecond))
 		if paced := time.Since(m.paceSince); m.idle != nil && paced > 10*time.Second {
-			status += fmt.Sprintf("  device busy %d%%", 100*(paced-m.idle()+m.idleBefore)/paced)
+			if busy := 100 * (paced - m.idle() + m.idleBefore) / paced; busy > 0 {
+				status += fmt.Sprintf("  device busy %d%%", busy)
+			}
 		}
 	case m.paceFrom > 0 && done > m.paceFrom:
 		rate := float64(done-m.paceFrom) / time.Since(m.paceSince).Seconds()

@@ -116,6 +116,17 @@ func TestCancelAndCloseWithWorkInFlight(t *testing.T) {
 	assert.ErrorIs(t, b.Write(0, make([]byte, 4)), errClosed)
 }
 
+func TestIdleCountsAPause(t *testing.T) {
+	d := open(t)
+	dispatch, b := ticker(t, d, 1, 0)
+	before := d.Idle()
+	time.Sleep(20 * time.Millisecond)
+	_, err := d.Submit(t.Context(), []*Dispatch{dispatch})
+	require.NoError(t, err)
+	require.Equal(t, 1, ticks(t, b))
+	assert.GreaterOrEqual(t, d.Idle()-before, 20*time.Millisecond)
+}
+
 func TestTransfersLargerThanOneCopy(t *testing.T) {
 	d := open(t)
 	data := bytes.Repeat([]byte("twelve bytes"), transferBytes/10)

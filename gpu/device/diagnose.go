@@ -20,7 +20,7 @@ type machine struct {
 	loadable func(library string) bool
 }
 
-func thisMachine() machine { return machine{os.DirFS("/"), os.LookupEnv, loadable} }
+func thisMachine() machine { return machine{hostFiles(), os.LookupEnv, loadable} }
 
 func (m machine) glob(pattern string) []string {
 	names, _ := fs.Glob(m.root, pattern) // the patterns are valid

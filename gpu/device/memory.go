@@ -2,8 +2,8 @@ package device
 
 import (
 	"cmp"
+	"io/fs"
 	"math"
-	"os"
 	"strconv"
 	"strings"
 
@@ -18,7 +18,7 @@ func defaultBudget(info Info) int {
 		return cmp.Or(info.Memory/10*9, math.MaxInt)
 	}
 	total := cmp.Or(memory.TotalMemory(), math.MaxInt)
-	text, _ := os.ReadFile("/sys/fs/cgroup/memory.max") // a container's limit, if there is one
+	text, _ := fs.ReadFile(hostFiles(), "sys/fs/cgroup/memory.max") // a container's limit, if there is one
 	if limit, err := strconv.ParseUint(strings.TrimSpace(string(text)), 10, 64); err == nil {
 		total = min(total, limit)
 	}

@@ -20,7 +20,7 @@ func TestFullSize(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, edm2.Sizes()["s"].For(m.Geometry), m.Network)
 
-	fixture.InEachPrecision(t, "full/edm2-img64-s.safetensors", func(t *testing.T, f fixture.File) {
+	fixture.InEachPrecision(t, "full/edm2-img64-s.safetensors", func(_ *testing.T, f fixture.File) {
 		c := f.NewTrial()
 		w := m.Frozen(c.Graph)
 		c.ExpectImages("D", denoise(m, w, c.In("x"), c.In("sigma"), c.In("labels")))

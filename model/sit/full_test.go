@@ -17,7 +17,7 @@ func TestFullSize(t *testing.T) {
 	require.NoError(t, err)
 	require.False(t, guessed)
 
-	fixture.InEachPrecision(t, "full/sit-xl-2-256.safetensors", func(t *testing.T, f fixture.File) {
+	fixture.InEachPrecision(t, "full/sit-xl-2-256.safetensors", func(_ *testing.T, f fixture.File) {
 		c := f.NewTrial()
 		out := native(m, m.Frozen(c.Graph),
 			c.In("x").WithTangent(c.In("dx")), c.In("tau").WithTangent(c.Graph.Table([]float32{1})), c.In("labels"))
