@@ -77,19 +77,25 @@ func runBench(ctx context.Context, app *app, options bench.Options, only *regexp
 		return settings.Errorf("no workload's name matches %q", only)
 	}
 	report := benchReport{Device: e.Device().Info().String()}
+	if !asJSON {
+		app.printf("%s\n", report.Device)
+	}
 	for i, c := range cases {
-		app.progress("bench", i, len(cases), c.String())
+		if asJSON {
+			app.progress("bench", i, len(cases), c.String())
+		}
 		r, err := b.Run(ctx, c)
 		if err != nil {
 			return err
 		}
-		report.Results = append(report.Results, r)
+		if report.Results = append(report.Results, r); !asJSON { // at once, since a full run is long
+			printResult(app, r, i == 0 || cases[i-1].Group != c.Group)
+		}
 	}
-	if app.progress("bench", len(cases), len(cases), ""); !asJSON {
-		app.printf("%s\n", report.Device)
-		printResults(app, report.Results)
+	if !asJSON {
 		return nil
 	}
+	app.progress("bench", len(cases), len(cases), "")
 	if report.Networks, err = describeNetworks(options); err != nil {
 		return err
 	}
@@ -121,33 +127,31 @@ func describeNetworks(options bench.Options) (map[string]benchNetwork, error) {
 	return networks, nil
 }
 
-func printResults(app *app, results []bench.Result) {
+func printResult(app *app, r bench.Result, firstOfGroup bool) {
 	const ranked = 20
-	for i, r := range results {
-		if i == 0 || results[i-1].Group != r.Group {
-			title := r.Group
-			if r.Batch > 0 {
-				title += fmt.Sprint(", batch ", r.Batch)
-			}
-			app.printf("\n%-32s %13s %18s %8s %5s %9s\n", title, "time", "rate", "of peak", "busy", "memory")
+	if firstOfGroup {
+		title := r.Group
+		if r.Batch > 0 {
+			title += fmt.Sprint(", batch ", r.Batch)
 		}
-		rate := fmt.Sprintf("%.1f GFLOP/s", r.GFLOPs)
-		if r.GBs > 0 {
-			rate = fmt.Sprintf("%.1f GB/s", r.GBs)
-		}
-		app.printf("  %-26s %s %10.3f ms %18s %7.0f%% %4.0f%% %9s\n",
-			r.Name, r.Precision, 1e3*r.Seconds, rate, 100*r.Share, 100*r.Busy, humanize.IBytes(uint64(r.Memory)))
+		app.printf("\n%-32s %13s %18s %8s %5s %9s\n", title, "time", "rate", "of peak", "busy", "memory")
+	}
+	rate := fmt.Sprintf("%.1f GFLOP/s", r.GFLOPs)
+	if r.GBs > 0 {
+		rate = fmt.Sprintf("%.1f GB/s", r.GBs)
+	}
+	app.printf("  %-26s %s %10.3f ms %18s %7.0f%% %4.0f%% %9s\n",
+		r.Name, r.Precision, 1e3*r.Seconds, rate, 100*r.Share, 100*r.Busy, humanize.IBytes(uint64(r.Memory)))
 
-		var total float64
-		for _, k := range r.Kernels {
-			total += k.Seconds
+	var total float64
+	for _, k := range r.Kernels {
+		total += k.Seconds
+	}
+	for _, k := range r.Kernels[:min(len(r.Kernels), ranked)] {
+		app.printf("    %5.1f%% %10.3f ms %4d× %s", 100*k.Seconds/total, 1e3*k.Seconds, k.Count, k.Name)
+		if k.GFLOP > 0 {
+			app.printf(", %.1f GFLOP/s", k.GFLOP/k.Seconds)
 		}
-		for _, k := range r.Kernels[:min(len(r.Kernels), ranked)] {
-			app.printf("    %5.1f%% %10.3f ms %4d× %s", 100*k.Seconds/total, 1e3*k.Seconds, k.Count, k.Name)
-			if k.GFLOP > 0 {
-				app.printf(", %.1f GFLOP/s", k.GFLOP/k.Seconds)
-			}
-			app.printf("\n")
-		}
+		app.printf("\n")
 	}
 }

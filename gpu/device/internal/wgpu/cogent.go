@@ -7,7 +7,7 @@ import "github.com/cogentcore/webgpu/wgpu"
 // HasHalf reports whether this binding can use half precision on any device.
 const HasHalf = false
 
-// Instance and these other types are the same in both bindings.
+// These are the same in both bindings.
 type (
 	Instance        = wgpu.Instance
 	Adapter         = wgpu.Adapter

@@ -11,7 +11,7 @@ import (
 // HasHalf reports whether this binding can use half precision on any device.
 const HasHalf = true
 
-// Instance and these other types are the same in both bindings.
+// These are the same in both bindings.
 type (
 	Instance        = wgpu.Instance
 	Adapter         = wgpu.Adapter
