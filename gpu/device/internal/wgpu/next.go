@@ -62,7 +62,7 @@ var (
 	Unmap                 = (*Buffer).TryUnmap
 )
 
-const subgroups = wgpu.FeatureName(wgpu.NativeFeatureSubgroup)
+const subgroups = wgpu.NativeFeatureSubgroup
 
 // CreateInstance leaves out OpenGL, which would be chosen silently when Vulkan is missing.
 func CreateInstance() *Instance {
