@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [full, pytorch]
+  build-tags: [full, slow, pytorch]
 
 linters:
   default: standard

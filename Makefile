@@ -5,7 +5,7 @@ BINARY := bin/remeanflow$(shell go env GOEXE)
 TAGS :=
 GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
-.PHONY: build server server-f16 install dist demo test test-f16 test-server test-export test-full bench bench-peer lint
+.PHONY: build server server-f16 install dist demo test test-slow test-f16 test-server test-export test-full bench bench-peer lint
 
 build:
 	go build -tags "$(TAGS)" -o $(BINARY) ./cmd/remeanflow
@@ -33,7 +33,11 @@ test:
 	$(WITH_VULKAN) go test -timeout 20m ./...
 	GOGC=1 MALLOC_PERTURB_=85 $(WITH_VULKAN) go test -count 1 ./gpu/device
 
-# The engine and the models on that binding, in f32 and in f16.
+# Each family and each ImageNet recipe through every stage, and FID.
+test-slow:
+	$(WITH_VULKAN) go test -tags slow -timeout 20m -run Slow ./cmd/remeanflow
+
+# The engine and the models on the binding with half precision, in f32 and in f16.
 test-f16:
 	$(WITH_VULKAN) go test -tags wgpunext -timeout 20m ./gpu/... ./model/edm2 ./model/sit ./model/vae ./model/inception
 	$(WITH_VULKAN) go test -tags wgpunext -run 'Half|Authors|Format1' ./sample ./train ./cmd/remeanflow
@@ -61,7 +65,7 @@ bench-peer: build
 lint:
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "not formatted: $$unformatted"; exit 1; }
 	go vet ./...
-	go vet -tags full,pytorch,mpi,wgpunext ./...
+	go vet -tags full,slow,pytorch,mpi,wgpunext ./...
 	go run $(GOLANGCI_LINT) run ./...
 	go run $(GOLANGCI_LINT) run --build-tags mpi,wgpunext ./...
 	scripts/with-python ruff check --no-cache .

@@ -38,25 +38,6 @@ func pictureSize(t *testing.T, path string) image.Point {
 	return image.Pt(config.Width, config.Height)
 }
 
-func TestEachFamilyGoesThroughEveryStage(t *testing.T) {
-	inTestdata(t)
-	for name, tc := range map[string]struct {
-		flags, vae string
-		side       int
-	}{
-		"edm2-from-scratch": {"--set network.arch=edm2-tiny --set network.width=4 --data latents", " --vae vae-tiny", 64},
-		"sit-from-scratch":  {"--set network.arch=sit-tiny/4 --set network.width=16 --set network.depth=1 --data formats/edm2-dataset.zip", "", 16},
-		"sit-new-classes":   {"--set network.from=sit-tiny.pt --heads 2 --data latents --set couple.guidance=1.5", " --vae vae-tiny", 64},
-	} {
-		t.Run(name, func(t *testing.T) {
-			require.NoError(t, os.WriteFile("empty.toml", nil, 0o600))
-			succeed(t, "run --recipe empty.toml --out "+name+" "+tc.flags+brief)
-			assert.Contains(t, succeed(t, "sample --model "+name+" --class 1 --count 1 --out "+name+"/one"+tc.vae), "evaluations per sample: 1\n")
-			assert.Equal(t, image.Pt(tc.side, tc.side), pictureSize(t, name+"/one/000000.png"))
-		})
-	}
-}
-
 func TestSampleReproducesTheOriginalSamplers(t *testing.T) {
 	inTestdata(t)
 	for file, flags := range map[string]string{

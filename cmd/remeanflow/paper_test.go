@@ -14,32 +14,6 @@ import (
 	"github.com/remeanflow/remeanflow/train/toy"
 )
 
-func TestImageNetRecipes(t *testing.T) {
-	inTestdata(t)
-	const (
-		small     = " --set couple.count=4 --set distill.steps=2 --set distill.batch=1 --set guided.steps=2 --set eval.times=0"
-		pixels    = " --teacher edm2-tiny.pkl --guide edm2-tiny-guide.pkl"
-		noClasses = " --set guided.max_guidance=1"
-		// The choice of a solver is left in for one recipe; it takes most of the time.
-		quick = " --set couple.solver=adams --set couple.steps=3"
-	)
-	for name, flags := range map[string]string{
-		"imagenet64":           pixels + quick + " --data formats/edm2-dataset.zip --set couple.real=3",
-		"imagenet64-datafree":  pixels + quick + " --set couple.count=10",
-		"imagenet256":          " --teacher sit-tiny.pt --heads 2 --data latents --vae vae-tiny --set couple.real=2",
-		"imagenet512-datafree": " --teacher edm2-tiny-latent.pkl --guide edm2-tiny-latent.pkl" + quick + noClasses,
-	} {
-		t.Run(name, func(t *testing.T) {
-			status, stdout, stderr := call(t, "run --recipe "+name+" --out "+name+small+flags)
-			require.Zero(t, status, stderr)
-			assert.Equal(t, name+"/student.safetensors\n", stdout)
-			assert.Regexp(t, `synthetic pairs: .* which saves \d+% of the (126 for 32|996 for 249) heun steps`, stderr)
-			assert.Equal(t, !strings.Contains(flags, noClasses), strings.Contains(succeed(t, "info "+name), "guidance      from 1 to "))
-		})
-	}
-	assert.Contains(t, string(read(t, "imagenet256/pairs/manifest.json")), `"target"`)
-}
-
 func TestARunChecksItsFilesFirst(t *testing.T) {
 	inTestdata(t)
 	const edm2 = "--recipe imagenet64 --teacher edm2-tiny.pkl --guide edm2-tiny-guide.pkl"

@@ -16,8 +16,6 @@ import (
 
 	"github.com/remeanflow/remeanflow/internal/disk"
 	"github.com/remeanflow/remeanflow/internal/picture"
-	"github.com/remeanflow/remeanflow/internal/tensorfile"
-	"github.com/remeanflow/remeanflow/model/fixture"
 	"github.com/remeanflow/remeanflow/train/eval"
 	"github.com/remeanflow/remeanflow/train/report"
 )
@@ -77,29 +75,4 @@ func TestFromPicturesToAScoredStudent(t *testing.T) {
 	succeed(t, "sample --model run --class Blue --count 1 --out blue.npy")
 	_, planes := array(t, read(t, "blue.npy"))
 	assert.Greater(t, planes[32], planes[0]+1)
-}
-
-func TestFID(t *testing.T) {
-	inTestdata(t)
-	_, weights := fixture.FullSize(t, "inception-fid")
-	tensors := map[string]tensorfile.Tensor{}
-	for name, shape := range weights.Shapes {
-		tensors[name] = tensorfile.Floats(shape, func() ([]float32, error) { return weights.Read(name) })
-	}
-	require.NoError(t, tensorfile.Write("inception.safetensors", tensors, nil))
-
-	const same = "--samples formats/edm2-dataset.zip --reference formats/edm2-dataset.zip"
-	r := scores(t, same+" --inception inception.safetensors --resize tensorflow")
-	assert.InDelta(t, 0, *r.FID, 1e-2)
-	assert.Equal(t, []float64{1, 1}, []float64{*r.Precision, *r.Recall})
-	assert.EqualValues(t, "tensorflow", r.Resize)
-
-	for flags, want := range map[string]string{
-		"--samples formats/edm2-dataset.zip --reference frechet/a.npz":                                   "--inception inception",
-		"--samples formats/edm2-dataset.zip --reference frechet/a.npz --inception inception.safetensors": "of 64 features",
-		same + " --inception sit-tiny.pt":                                                                "as FID's Inception",
-	} {
-		_, _, stderr := call(t, "eval "+flags)
-		assert.Contains(t, stderr, want)
-	}
 }
