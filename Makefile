@@ -28,9 +28,10 @@ dist:
 demo: build
 	$(WITH_VULKAN) $(BINARY) demo
 
+# Tests often wait on the device, so more packages run at once than there may be cores.
 # The second run exposes memory faults in the binding, which the race detector misses.
 test:
-	$(WITH_VULKAN) go test -timeout 20m ./...
+	$(WITH_VULKAN) go test -p 4 -timeout 20m ./...
 	GOGC=1 MALLOC_PERTURB_=85 $(WITH_VULKAN) go test -count 1 ./gpu/device
 
 # Each family and each ImageNet recipe through every stage, and FID.
