@@ -3,7 +3,7 @@ WITH_VULKAN := $(if $(filter Windows_NT,$(OS)),,scripts/with-vulkan)
 BINARY := bin/remeanflow$(shell go env GOEXE)
 # TAGS=wgpunext gives build, install, dist, test-full and the benchmarks half precision.
 TAGS :=
-GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.16.0
 
 .PHONY: build server server-f16 install dist demo test test-slow test-f16 test-server test-export test-full bench bench-peer lint
 

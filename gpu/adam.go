@@ -55,7 +55,7 @@ func (a Adam) Step(loss *Tensor) (applied, norm *Tensor) {
 
 	for i, weights := range a.Weights.packs {
 		body := shaders.Adam{
-			Quads:         shaders.Quads{Rows: 1, Cols: weights.shape.Len()},
+			Rows: 1, Cols: weights.shape.Len(),
 			OneMinusBeta1: 1 - a.Beta1, OneMinusBeta2: 1 - a.Beta2,
 			Epsilon: a.Epsilon, WeightDecay: a.WeightDecay,
 		}

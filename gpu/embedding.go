@@ -13,7 +13,7 @@ func (x *Tensor) Lookup(ids *Tensor) *Tensor {
 	if len(x.shape) != 2 || len(ids.shape) != 1 {
 		return g.Fail(fmt.Errorf("lookup of %v in %v: want a vector and a matrix", ids, x))
 	}
-	body := shaders.Embedding{Quads: shaders.Quads{Rows: ids.Dim(0), Cols: x.Dim(1)}}
+	body := shaders.Embedding{Rows: ids.Dim(0), Cols: x.Dim(1)}
 	y := g.kernel(Shape{body.Rows, body.Cols}, body, x.as("table"), ids.Reshape(-1, 1).as("ids"))
 
 	// As a product, the gradient is summed in a fixed order with no atomics.

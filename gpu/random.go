@@ -15,7 +15,7 @@ func Normal(keys *Tensor, purpose uint32, cols int) *Tensor {
 	if len(keys.shape) != 2 || keys.shape[1] != 4 || keys.value.dtype != u32 {
 		return keys.graph.Fail(fmt.Errorf("random keys are %s %v; want u32 [B,4]", keys.value.dtype, keys))
 	}
-	body := shaders.Random{Quads: shaders.Quads{Rows: keys.Dim(0), Cols: cols}, Purpose: purpose, Rotations: random.Rotations()}
+	body := shaders.Random{Rows: keys.Dim(0), Cols: cols, Purpose: purpose, Rotations: random.Rotations()}
 	return keys.graph.kernel(Shape{body.Rows, cols}, body, keys.as("keys"))
 }
 

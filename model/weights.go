@@ -92,12 +92,12 @@ func (w Weights) Param(name string, init Init, shape ...int) *gpu.Tensor {
 
 // Constrained is a weight that training passes through constrain after each step.
 func (w Weights) Constrained(name string, init Init, constrain func(*gpu.Tensor) *gpu.Tensor, shape ...int) *gpu.Tensor {
-	return w.get(Param{Spec: gpu.Spec{Name: w.prefix + name, Shape: shape}, Init: init, Constrain: constrain})
+	return w.get(Param{Name: w.prefix + name, Shape: shape, Init: init, Constrain: constrain})
 }
 
 // Fixed is a weight that is never trained.
 func (w Weights) Fixed(name string, init Init, shape ...int) *gpu.Tensor {
-	return w.get(Param{Spec: gpu.Spec{Name: w.prefix + name, Shape: shape}, Init: init, Fixed: true})
+	return w.get(Param{Name: w.prefix + name, Shape: shape, Init: init, Fixed: true})
 }
 
 // Project is x·weightᵀ, from x […,in] to […,out].

@@ -53,7 +53,7 @@ func New(ctx context.Context, e *gpu.Engine, m *model.Model, o Options) (_ *Samp
 }
 
 func newSampler(ctx context.Context, e *gpu.Engine, m *model.Model, o Options) (_ *Sampler, err error) {
-	s := &Sampler{machine: machine{model: m, options: o, work: e.NewArena()}, draw: map[random.Purpose]*gpu.Plan{}}
+	s := &Sampler{model: m, options: o, work: e.NewArena(), draw: map[random.Purpose]*gpu.Plan{}}
 	s.options.Batch, err = s.work.Fit(ctx, o.Batch, func(batch int) error {
 		s.keys = s.work.Words(batch, 4)
 		return s.compile(ctx, batch)

@@ -109,7 +109,7 @@ func TestAPathInSigmaFollowsTheSameFlowBothWays(t *testing.T) {
 		Path: model.Path{Start: start, EulerLast: true, MinSigma: 0.002},
 	}, 0)
 	require.NoError(t, err)
-	s, err := sample.New(t.Context(), gputest.Engine(t), m, sample.Options{Method: sample.Method{Steps: 200}, Batch: 1})
+	s, err := sample.New(t.Context(), gputest.Engine(t), m, sample.Options{Steps: 200, Batch: 1})
 	require.NoError(t, err)
 	defer s.Close()
 

@@ -44,12 +44,12 @@ func (g *global) call(args Value) (any, error) {
 		return &object{class: class, state: args.at(0).Get("state")}, nil
 	case "numpy.dtype":
 		code, _ := args.at(0).name()
-		return &numpyType{object: object{class: g.class()}, code: code}, nil
+		return &numpyType{class: g.class(), code: code}, nil
 	case "numpy.core.multiarray._reconstruct", "numpy._core.multiarray._reconstruct":
-		return &numpyArray{object: object{class: "ndarray"}}, nil
+		return &numpyArray{class: "ndarray"}, nil
 	case "numpy.core.numeric._frombuffer", "numpy._core.numeric._frombuffer": // protocol 5
 		if order, _ := args.at(3).name(); order == "C" || order == "F" {
-			a := &numpyArray{object: object{class: "ndarray"}}
+			a := &numpyArray{class: "ndarray"}
 			return a, a.fill(args.at(2), args.at(1), order == "F", args.at(0))
 		}
 	case "_codecs.encode":

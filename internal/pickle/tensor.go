@@ -3,6 +3,7 @@ package pickle
 import (
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/remeanflow/remeanflow/internal/tensorfile"
 )
@@ -106,11 +107,11 @@ func newView(s *storage, offset int, shape, strides []int) (*view, error) {
 
 func (v *view) contiguous() bool {
 	want := 1
-	for axis := len(v.shape) - 1; axis >= 0; axis-- {
-		if v.shape[axis] > 1 && v.strides[axis] != want {
+	for axis, size := range slices.Backward(v.shape) {
+		if size > 1 && v.strides[axis] != want {
 			return false
 		}
-		want *= v.shape[axis]
+		want *= size
 	}
 	return true
 }

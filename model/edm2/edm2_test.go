@@ -94,8 +94,8 @@ func TestSampler(t *testing.T) {
 		}
 		for name, guidance := range map[string]float64{"sample.plain": 1, "sample.guided": 1.7} {
 			s, err := sample.New(t.Context(), gputest.Engine(t), m, sample.Options{
-				Method: sample.Method{Solver: sample.Heun, Steps: 8, Guidance: guidance},
-				Guide:  fixture.Model(t, "edm2-tiny-guide.pkl"), Batch: 4, Precision: f.Engine.Precision(),
+				Solver: sample.Heun, Steps: 8, Guidance: guidance,
+				Guide: fixture.Model(t, "edm2-tiny-guide.pkl"), Batch: 4, Precision: f.Engine.Precision(),
 			})
 			require.NoError(t, err)
 			x, err := s.Transform(t.Context(), f.Images("sample.noise"), f.Labels("sample.labels"))

@@ -40,8 +40,7 @@ func newJob(t *testing.T, teacherSeed uint64) Job {
 		Encoding: model.Pixels(), Path: model.Path{Start: 1},
 	}, teacherSeed)
 	require.NoError(t, err)
-	job := Job{Teacher: m, Dir: t.TempDir(), Count: count, Seed: 9}
-	job.Steps = 1
+	job := Job{Teacher: m, Dir: t.TempDir(), Count: count, Seed: 9, Steps: 1}
 	return job
 }
 

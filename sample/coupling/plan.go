@@ -24,9 +24,10 @@ func (job Job) wanted(ctx context.Context) (m Manifest, err error) {
 		return m, err
 	}
 	g := job.Teacher.Geometry
-	m = Manifest{Format: Format, Series: map[Kind]Series{}, Shared: Shared{
-		Geometry: g, Classes: len(job.Teacher.Classes), Seed: job.Seed, ShardSize: min(max(shardBytes/(2*g.Len()), 1), maxShard),
-	}}
+	m = Manifest{
+		Format: Format, Series: map[Kind]Series{}, Geometry: g, Classes: len(job.Teacher.Classes), Seed: job.Seed,
+		ShardSize: min(max(shardBytes/(2*g.Len()), 1), maxShard),
+	}
 	for kind, count := range map[Kind]int{Synthetic: job.Count, Real: job.Real} {
 		if count == 0 {
 			continue
@@ -35,7 +36,7 @@ func (job Job) wanted(ctx context.Context) (m Manifest, err error) {
 		if err != nil {
 			return m, err
 		}
-		s := Series{Count: count, Order: Order{Asked: o.Method}}
+		s := Series{Count: count, Asked: o.Method}
 		if o.Solver != sample.Auto {
 			s.Choice = sample.Choice{Solver: o.Solver, Steps: o.Steps}
 		}
@@ -50,7 +51,7 @@ func (job Job) wanted(ctx context.Context) (m Manifest, err error) {
 		m.Series[kind] = s
 	}
 	if job.Import != nil {
-		m.Series[Imported] = Series{Count: job.Import.count, Order: Order{Data: job.Import.digest}}
+		m.Series[Imported] = Series{Count: job.Import.count, Data: job.Import.digest}
 	}
 	m.Teacher, err = job.Teacher.Digest(ctx)
 	return m, err

@@ -55,7 +55,7 @@ func (b *Bench) networkCases() (cases []Case) {
 // sampling is one evaluation. A student's includes drawing the noise and reading the
 // images back. The first image must be what the plain algorithms make of it alone, in f32.
 func (b *Bench) sampling(ctx context.Context, e *gpu.Engine, m *model.Model) (w workload, err error) {
-	options := sample.Options{Method: sample.Method{Steps: 1}, Batch: 1}
+	options := sample.Options{Steps: 1, Batch: 1}
 	if !m.Student {
 		options.Solver = sample.Euler
 	}
@@ -104,7 +104,7 @@ func (b *Bench) pairs(_ context.Context, e *gpu.Engine, m *model.Model) (workloa
 			defer os.RemoveAll(dir)
 			job := coupling.Job{
 				Teacher: m, Dir: dir, Count: (repeats + 1) * b.Batch,
-				Options: sample.Options{Method: sample.Method{Solver: sample.Adams, Steps: steps}, Batch: b.Batch, Precision: e.Precision()},
+				Solver: sample.Adams, Steps: steps, Batch: b.Batch, Precision: e.Precision(),
 				Progress: func(done, _ int) {
 					if done <= b.Batch {
 						restart()

@@ -110,7 +110,7 @@ func (e *estimator) precision() gpu.Precision {
 // timeEvaluation times one image, and then a full batch if that will be quick enough.
 func (e *estimator) timeEvaluation(ctx context.Context) error {
 	for _, batch := range []int{1, e.Recipe.Couple.Batch} {
-		o := sample.Options{Method: sample.Method{Solver: sample.Adams, Steps: 2}, Batch: batch}
+		o := sample.Options{Solver: sample.Adams, Steps: 2, Batch: batch}
 		o.Precision = e.precision()
 		s, err := sample.New(ctx, e.Engine, e.teacher, o)
 		if err != nil {

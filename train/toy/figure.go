@@ -60,7 +60,7 @@ func panel(title string, states [][]float32) (*plot.Plot, error) {
 			hits = append(hits, at(last, i))
 		}
 		if i < traced || missed {
-			line := &plotter.Line{LineStyle: vgdraw.LineStyle{Color: color.NRGBA{90, 90, 90, 70}, Width: 0.5}}
+			line := &plotter.Line{Color: color.NRGBA{90, 90, 90, 70}, Width: 0.5}
 			for _, state := range states {
 				line.XYs = append(line.XYs, at(state, i))
 			}

@@ -168,7 +168,7 @@ func (r *runner) train(ctx context.Context, stage string, m *model.Model, source
 }
 
 func (r *runner) couple(ctx context.Context, flow *model.Model) (points, error) {
-	s, err := sample.New(ctx, r.engine, flow, sample.Options{Method: sample.Method{Solver: sample.Euler, Steps: flowSteps}})
+	s, err := sample.New(ctx, r.engine, flow, sample.Options{Solver: sample.Euler, Steps: flowSteps})
 	if err != nil {
 		return nil, err
 	}
