@@ -28,9 +28,6 @@ linters:
       - path: ^shaders/ # the methods of Body are documented on the interface
         linters: [revive]
         text: exported method
-      - path: internal/wgpu/ # the bindings document their own types
-        linters: [revive]
-        text: exported type
 
 issues:
   max-issues-per-linter: 0

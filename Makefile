@@ -1,28 +1,36 @@
 # scripts/with-vulkan provides Mesa's software driver where Linux has no other.
 WITH_VULKAN := $(if $(filter Windows_NT,$(OS)),,scripts/with-vulkan)
 BINARY := bin/remeanflow$(shell go env GOEXE)
-# TAGS=wgpunext gives build, install, dist, test-full and the benchmarks half precision.
-TAGS :=
 GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.16.0
 
-.PHONY: build server server-f16 install dist demo test test-slow test-f16 test-server test-export test-full bench bench-peer lint
+# TAGS=wgpunext selects the fast build, with f16 and tensor cores. It needs the Rust library.
+TAGS :=
+NATIVE := $(if $(findstring wgpunext,$(TAGS)),native)
+CRATE := gpu/device/internal/native
+CARGO_FLAGS := --release --locked --manifest-path $(CRATE)/Cargo.toml --target-dir $(CRATE)/target
 
-build:
+.PHONY: build native server server-f16 install dist demo test test-slow test-f16 test-server test-export test-full
+.PHONY: bench bench-peer compile-check lint
+
+build: $(NATIVE)
 	go build -tags "$(TAGS)" -o $(BINARY) ./cmd/remeanflow
 
+native:
+	@command -v cargo >/dev/null || { echo "the tag wgpunext needs Rust 1.100, and there is no cargo" >&2; exit 1; }
+	@cargo build $(CARGO_FLAGS)
+
 # With Open MPI, to share one job among GPUs: apt-get install libopenmpi-dev openmpi-bin pkg-config
-server:
-	go build -tags mpi -o $(BINARY) ./cmd/remeanflow
+server: $(NATIVE)
+	go build -tags "mpi,$(TAGS)" -o $(BINARY) ./cmd/remeanflow
 
-# The same, on the binding that has half precision.
 server-f16:
-	go build -tags mpi,wgpunext -o $(BINARY) ./cmd/remeanflow
+	$(MAKE) server TAGS=wgpunext
 
-install:
+install: $(NATIVE)
 	go install -tags "$(TAGS)" ./cmd/remeanflow
 
 # For Windows, from Linux: CGO_ENABLED=1 GOOS=windows CC=x86_64-w64-mingw32-gcc make dist
-dist:
+dist: $(NATIVE)
 	@scripts/dist -tags "$(TAGS)"
 
 demo: build
@@ -30,29 +38,29 @@ demo: build
 
 # Tests often wait on the device, so more packages run at once than there may be cores.
 # The second run exposes memory faults in the binding, which the race detector misses.
-test:
-	$(WITH_VULKAN) go test -p 4 -timeout 20m ./...
-	GOGC=1 MALLOC_PERTURB_=85 $(WITH_VULKAN) go test -count 1 ./gpu/device
+test: $(NATIVE)
+	$(WITH_VULKAN) go test -tags "$(TAGS)" -p 4 -timeout 20m ./...
+	GOGC=1 MALLOC_PERTURB_=85 $(WITH_VULKAN) go test -tags "$(TAGS)" -count 1 ./gpu/device
 
 # Each family and each ImageNet recipe through every stage, and FID.
-test-slow:
-	$(WITH_VULKAN) go test -tags slow -timeout 20m -run Slow ./cmd/remeanflow
+test-slow: $(NATIVE)
+	$(WITH_VULKAN) go test -tags "slow,$(TAGS)" -timeout 20m -run Slow ./cmd/remeanflow
 
 # The engine and the models on the binding with half precision, in f32 and in f16.
-test-f16:
+test-f16: native
 	$(WITH_VULKAN) go test -tags wgpunext -timeout 20m ./gpu/... ./model/edm2 ./model/sit ./model/vae ./model/inception
 	$(WITH_VULKAN) go test -tags wgpunext -run 'Half|Authors|Format1' ./sample ./train ./cmd/remeanflow
 
 # Several ranks, under mpirun.
-test-server:
-	$(WITH_VULKAN) go test -tags mpi -run Ranks ./cmd/remeanflow
+test-server: $(NATIVE)
+	$(WITH_VULKAN) go test -tags "mpi,$(TAGS)" -run Ranks ./cmd/remeanflow
 
 # Loads exported students in PyTorch.
-test-export:
-	$(WITH_VULKAN) scripts/with-python go test -tags pytorch -run Exported ./cmd/remeanflow
+test-export: $(NATIVE)
+	$(WITH_VULKAN) scripts/with-python go test -tags "pytorch,$(TAGS)" -run Exported ./cmd/remeanflow
 
 # The published sizes. It needs 20 GB of memory, so packages run one at a time.
-test-full:
+test-full: $(NATIVE)
 	$(WITH_VULKAN) go test -tags "full,$(TAGS)" -p 1 -timeout 2h -v -run FullSize ./model/... ./train ./cmd/...
 
 bench: build
@@ -63,12 +71,14 @@ bench-peer: build
 	$(WITH_VULKAN) $(BINARY) bench --json $(BENCH) > bin/bench.json
 	scripts/with-python python3 scripts/peer.py bin/bench.json $(PEER)
 
-lint:
+lint: native
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "not formatted: $$unformatted"; exit 1; }
 	go vet ./...
 	go vet -tags full,slow,pytorch,mpi,wgpunext ./...
 	go run $(GOLANGCI_LINT) run ./...
 	go run $(GOLANGCI_LINT) run --build-tags mpi,wgpunext ./...
+	cargo fmt --check --manifest-path $(CRATE)/Cargo.toml
+	cargo clippy $(CARGO_FLAGS) -- --deny warnings
 	scripts/with-python ruff check --no-cache .
 	scripts/with-python ruff format --no-cache --check .
 	scripts/with-python mypy --strict --allow-untyped-calls --cache-dir bin/mypy scripts model/export

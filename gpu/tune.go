@@ -97,13 +97,6 @@ func (e *Engine) time(ctx context.Context, k *kernel, region func(*value) device
 
 // timeDispatch is the mean time of a dispatch, repeated on an idle device.
 func (e *Engine) timeDispatch(ctx context.Context, dispatch *device.Dispatch, repeats int) (time.Duration, error) {
-	if err := e.Wait(ctx); err != nil {
-		return 0, err
-	}
-	start := time.Now()
-	fence, err := e.device.Submit(ctx, slices.Repeat([]*device.Dispatch{dispatch}, repeats))
-	if err == nil {
-		err = e.device.Wait(ctx, fence)
-	}
-	return time.Since(start) / time.Duration(repeats), err
+	elapsed, err := e.device.Time(ctx, slices.Repeat([]*device.Dispatch{dispatch}, repeats))
+	return elapsed / time.Duration(repeats), err
 }

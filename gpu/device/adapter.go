@@ -8,29 +8,28 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/remeanflow/remeanflow/gpu/device/internal/wgpu"
+	"github.com/remeanflow/remeanflow/gpu/device/internal/binding"
 )
 
 // Kind is the sort of processor behind an adapter, the most capable first.
-type Kind int
+type Kind = binding.Kind
 
 // The kinds of adapter.
 const (
-	Discrete Kind = iota
-	Integrated
-	Virtual
-	Software
+	Discrete   = binding.Discrete
+	Integrated = binding.Integrated
+	Virtual    = binding.Virtual
+	Software   = binding.Software
 )
-
-func (k Kind) String() string {
-	return [...]string{"discrete GPU", "integrated GPU", "virtual GPU", "software driver"}[k]
-}
 
 // Info describes an adapter.
 type Info struct {
 	Name    string // such as "NVIDIA A100-SXM4-80GB"
 	Backend string // vulkan, metal or d3d12
 	Kind    Kind
+	// TensorCores tells whether the hardware has them, even if this build cannot use them.
+	// Linux's driver is asked; elsewhere it goes by the name.
+	TensorCores bool
 
 	// These are known only on Linux.
 	UUID   string // as nvidia-smi shows it, without "GPU-"
@@ -56,12 +55,11 @@ func Adapters() ([]Info, error) {
 	return s.infos, err
 }
 
-// adapterSet holds an instance and its adapters.
+// adapterSet holds the machine's adapters.
 type adapterSet struct {
-	instance *wgpu.Instance
-	adapters []*wgpu.Adapter // all of them
-	infos    []Info          // those that may be used
-	places   []int           // of those, among all
+	adapters []binding.Adapter // all of them
+	infos    []Info            // those that may be used
+	places   []int             // of those, among all
 	// unreachable is why there is no GPU among them, although the machine has one.
 	unreachable error
 }
@@ -69,17 +67,20 @@ type adapterSet struct {
 // enumerate returns a set to release, even with an error.
 func enumerate() (s adapterSet, err error) {
 	m := thisMachine()
-	s, all := list()
+	s, all, err := list()
 	hasGPU := func() bool { return len(all) > 0 && all[0].Kind != Software }
 	if !hasGPU() && m.usableNVIDIA() > 0 && m.chosenDrivers() == "" && m.nvidiaLibrary() != "" {
 		if undo, _ := supplyManifests(m.nvidiaLibrary()); undo != nil { // if it fails, there is a diagnosis
 			s.release()
-			if s, all = list(); !hasGPU() {
+			if s, all, err = list(); !hasGPU() {
 				undo()
 				s.release()
-				s, all = list()
+				s, all, err = list()
 			}
 		}
+	}
+	if err != nil {
+		return s, fmt.Errorf("list the adapters: %w", err)
 	}
 	if hasGPU() {
 		identify(all, cards())
@@ -93,48 +94,36 @@ func enumerate() (s adapterSet, err error) {
 	return s, err
 }
 
-func list() (s adapterSet, all []Info) {
+func list() (s adapterSet, all []Info, err error) {
 	// Mesa's device-select layer looks for a desktop session, and complains
 	// on standard error when a server has none.
 	setDefaultEnv("NODEVICE_SELECT", "1")
 	setDefaultEnv("MESA_VK_IGNORE_CONFORMANCE_WARNING", "1")
 
-	s.instance = wgpu.CreateInstance()
-	s.adapters = s.instance.EnumerateAdapters(nil)
-	slices.SortStableFunc(s.adapters, func(a, b *wgpu.Adapter) int {
-		return int(describe(a).Kind - describe(b).Kind)
-	})
+	s.adapters, err = allAdapters()
+	slices.SortStableFunc(s.adapters, func(a, b binding.Adapter) int { return int(a.Identity().Kind - b.Identity().Kind) })
 	for _, a := range s.adapters {
-		all = append(all, describe(a))
+		id := a.Identity()
+		all = append(all, Info{Name: id.Name, Backend: id.Backend, Kind: id.Kind, TensorCores: namedForTensorCores(id.Name), vendor: id.Vendor})
 	}
-	return s, all
+	return s, all, err
+}
+
+// namedForTensorCores recognises the commonest GPUs of laptops that have them.
+func namedForTensorCores(name string) bool {
+	return strings.HasPrefix(name, "Apple M") || strings.Contains(name, " RTX ")
 }
 
 func (s adapterSet) release() {
 	for _, a := range s.adapters {
 		a.Release()
 	}
-	s.instance.Release()
 }
 
 func setDefaultEnv(key, value string) {
 	if _, set := os.LookupEnv(key); !set {
 		_ = os.Setenv(key, value) // fails only for a malformed key
 	}
-}
-
-func describe(a *wgpu.Adapter) Info {
-	raw := wgpu.Identify(a)
-	info := Info{Name: raw.Name, Backend: raw.Backend, Kind: Virtual, vendor: raw.Vendor}
-	switch raw.Type {
-	case wgpu.DiscreteGPU:
-		info.Kind = Discrete
-	case wgpu.IntegratedGPU:
-		info.Kind = Integrated
-	case wgpu.CPU:
-		info.Kind = Software
-	}
-	return info
 }
 
 // choose resolves a selector of [Open] to a place in infos. If the machine has a

@@ -7,7 +7,7 @@ import (
 	"math/bits"
 	"slices"
 
-	"github.com/remeanflow/remeanflow/gpu/device/internal/wgpu"
+	"github.com/remeanflow/remeanflow/gpu/device/internal/binding"
 )
 
 const (
@@ -21,7 +21,7 @@ const (
 // A Buffer is device memory. It starts as zeros.
 type Buffer struct {
 	device *Device
-	raw    *wgpu.Buffer // nil once released
+	raw    binding.Buffer // nil once released
 	size   int
 }
 
@@ -31,8 +31,8 @@ type Region struct {
 	Offset, Size int
 }
 
-// Footprint is the memory that a buffer of this size really takes: wgpu rounds
-// those under 32 MiB up to a power of two.
+// Footprint is the memory that a buffer of this size counts as taking. The portable binding
+// rounds those under 32 MiB up to a power of two; the other packs them into blocks, with gaps.
 func Footprint(size int) int {
 	if size >= 32<<20 {
 		return size
@@ -50,10 +50,7 @@ func (d *Device) NewBuffer(size int) (*Buffer, error) {
 		if Footprint(size) > d.budget-d.allocated {
 			return ErrOutOfMemory
 		}
-		b.raw, err = wgpu.CreateBuffer(d.device, &wgpu.BufferDescriptor{
-			Size:  uint64(size),
-			Usage: wgpu.ForKernels,
-		})
+		b.raw, err = d.raw.NewBuffer(size)
 		if err == nil {
 			d.allocated += Footprint(size)
 			d.peak = max(d.peak, d.allocated)
@@ -99,6 +96,10 @@ func (b *Buffer) Release() {
 	}
 }
 
+func (r Region) raw() binding.Range {
+	return binding.Range{Buffer: r.Buffer.raw, Offset: r.Offset, Size: r.Size}
+}
+
 // check guards every use of a region, because wgpu aborts on some bad ones.
 func (d *Device) check(r Region) error {
 	switch {
@@ -121,7 +122,7 @@ func (b *Buffer) Write(offset int, data []byte) error {
 			return err
 		}
 		for chunk := range slices.Chunk(data, transferBytes) {
-			if err := wgpu.WriteBuffer(d.queue, b.raw, uint64(offset), chunk); err != nil {
+			if err := d.raw.Write(b.raw, offset, chunk); err != nil {
 				return err
 			}
 			offset += len(chunk)

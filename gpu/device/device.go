@@ -2,26 +2,24 @@
 // submission and read-back. It hides which binding is underneath, and that
 // binding's faults, from everything above.
 //
-// A lost device aborts the process from inside wgpu, and the binding's
-// callback for it panics, so only what is on disk survives one.
+// Only what is on disk survives a lost device. With the tag wgpunext every call then
+// returns [ErrLost]. The portable binding aborts the process instead.
 package device
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"strings"
 	"sync"
 	"time"
 
-	"github.com/remeanflow/remeanflow/gpu/device/internal/wgpu"
+	"github.com/remeanflow/remeanflow/gpu/device/internal/binding"
 )
 
 // Limits are the bounds that a plan must keep on one device, and what it may use there.
-type Limits = wgpu.Limits
-
-// BuiltWithHalf reports whether this build can use half precision on any device.
-const BuiltWithHalf = wgpu.HasHalf
+type Limits = binding.Limits
 
 // Bounds that WebGPU guarantees on every device.
 const (
@@ -29,32 +27,34 @@ const (
 	MaxGridAxis = 65535 // workgroups along one axis of a dispatch
 )
 
-// ErrOutOfMemory means that an allocation failed. The device stays usable.
-var ErrOutOfMemory = errors.New("out of device memory")
+var (
+	// ErrOutOfMemory means that an allocation failed. The device stays usable.
+	ErrOutOfMemory = binding.ErrOutOfMemory
+	// ErrLost means that the driver has given the device up, with everything on it.
+	ErrLost = binding.ErrLost
 
-var errClosed = errors.New("the device is closed")
+	errClosed = errors.New("the device is closed")
+)
 
 // A Device runs kernels on one adapter. It is safe for concurrent use.
 type Device struct {
 	info   Info
 	limits Limits
 
-	// mu covers every call into wgpu: errors are collected for a whole
-	// device, so concurrent callers would receive each other's.
+	// mu covers every call into the binding: the portable one collects errors for a
+	// whole device, so concurrent callers would receive each other's.
 	mu        sync.Mutex
 	adapters  adapterSet
-	device    *wgpu.Device // nil once closed
-	queue     *wgpu.Queue
-	pipelines map[string]*pipeline // by source
+	raw       binding.Device              // nil once closed
+	pipelines map[string]binding.Pipeline // by source
 
-	submitted Fence
-	completed wgpu.Counter
-	lookedAt  time.Time
-	idle      time.Duration
-	unflushed int // bytes written since the last submission
-	allocated int // bytes in live buffers
-	peak      int
-	budget    int
+	submitted, completed Fence
+	lookedAt             time.Time
+	idle                 time.Duration
+	unflushed            int // bytes written since the last submission
+	allocated            int // bytes in live buffers
+	peak                 int
+	budget               int
 }
 
 // Open opens an adapter. The selector is one of:
@@ -74,18 +74,26 @@ func Open(selector string) (*Device, error) {
 		set.release()
 		return nil, err
 	}
-	limits := wgpu.Offered(set.adapters[set.places[n]])
-	limits.BindingBytes, limits.Bindings = min(limits.BindingBytes, 1<<31)/Alignment*Alignment, min(limits.Bindings, 24)
-	dev := wgpu.RequestDevice(set.adapters[set.places[n]], limits)
-	if dev == nil {
+	info, adapter := set.infos[n], set.adapters[set.places[n]]
+	raw, err := adapter.Open(wanted(adapter.Limits()))
+	if err != nil {
 		set.release()
-		return nil, fmt.Errorf("%s refused to open", set.infos[n])
+		return nil, fmt.Errorf("open %s: %w", info, oneLine(err))
 	}
 	return &Device{
-		info: set.infos[n], limits: limits,
-		adapters: set, device: dev, queue: dev.GetQueue(),
-		pipelines: map[string]*pipeline{}, completed: wgpu.NewCounter(), lookedAt: time.Now(), budget: defaultBudget(set.infos[n]),
+		info: info, limits: raw.Limits(), adapters: set, raw: raw,
+		pipelines: map[string]binding.Pipeline{}, lookedAt: time.Now(), budget: defaultBudget(info),
 	}, nil
+}
+
+// wanted is what to ask of an adapter. A WGSL array must be smaller than 2 GiB.
+func wanted(offered Limits) Limits {
+	l := offered
+	l.BindingBytes, l.Bindings = min(l.BindingBytes, math.MaxInt32)/Alignment*Alignment, min(l.Bindings, 24)
+	if !l.Half || !l.Subgroups {
+		l.MatrixSide = 0
+	}
+	return l
 }
 
 // Info describes the adapter.
@@ -98,36 +106,38 @@ func (d *Device) Limits() Limits { return d.limits }
 // then releases the device. Closing it again does nothing.
 func (d *Device) Close() {
 	_ = d.locked(func() error {
-		if err := d.drain(context.Background()); err != nil {
+		if err := d.drain(context.Background()); err != nil && !errors.Is(err, ErrLost) {
 			return err
 		}
 		for _, p := range d.pipelines {
-			p.release()
+			p.Release()
 		}
-		d.queue.Release()
-		d.device.Release()
+		d.raw.Release()
 		d.adapters.release()
-		d.completed.Free()
-		d.device = nil
+		d.raw = nil
 		return nil
 	})
 }
 
-// locked runs f with the device to itself, and turns wgpu's many-line errors
-// into one line.
+// locked runs f with the device to itself.
 func (d *Device) locked(f func() error) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.device == nil {
+	if d.raw == nil {
 		return errClosed
 	}
-	err := f()
-	switch {
-	case err == nil || !strings.Contains(err.Error(), "wgpu."):
-		return err
-	case strings.Contains(err.Error(), "Not enough memory"):
-		return ErrOutOfMemory
-	default:
-		return errors.New(strings.Join(strings.Fields(err.Error()), " "))
-	}
+	return oneLine(f())
 }
+
+// oneLine flattens wgpu's errors of many lines.
+func oneLine(err error) error {
+	if err == nil || !strings.Contains(err.Error(), "\n") {
+		return err
+	}
+	return flattened{err}
+}
+
+type flattened struct{ error }
+
+func (e flattened) Error() string { return strings.Join(strings.Fields(e.error.Error()), " ") }
+func (e flattened) Unwrap() error { return e.error }

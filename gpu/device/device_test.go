@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/remeanflow/remeanflow/gpu/device/internal/wgpu"
+	"github.com/remeanflow/remeanflow/gpu/device/internal/binding"
 )
 
 func open(t *testing.T) *Device {
@@ -70,7 +70,8 @@ func TestManyReads(t *testing.T) {
 func TestOpensRepeatedlyWithTheLimitsItReports(t *testing.T) {
 	for range 20 {
 		d := open(t)
-		assert.Equal(t, wgpu.Granted(d.device), d.Limits())
+		i := slices.IndexFunc(d.adapters.adapters, func(a binding.Adapter) bool { return a.Identity().Name == d.Info().Name })
+		assert.Equal(t, wanted(d.adapters.adapters[i].Limits()), d.Limits())
 		d.Close()
 	}
 }
@@ -125,6 +126,23 @@ func TestIdleCountsAPause(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, 1, ticks(t, b))
 	assert.GreaterOrEqual(t, d.Idle()-before, 20*time.Millisecond)
+}
+
+// The two clocks need not agree closely, but the device's interval lies within the host's.
+func TestTimeRunsTheWorkOnce(t *testing.T) {
+	d := open(t)
+	dispatch, b := ticker(t, d, 64, 2000)
+	start := time.Now()
+	elapsed, err := d.Time(t.Context(), []*Dispatch{dispatch, dispatch})
+	require.NoError(t, err)
+	assert.Positive(t, elapsed)
+	assert.LessOrEqual(t, elapsed, time.Since(start))
+	assert.Equal(t, 2, ticks(t, b))
+}
+
+func TestAShaderThatDoesNotCompileSaysWhere(t *testing.T) {
+	err := open(t).Compile(Shader{Name: "bad", Source: "@compute @workgroup_size(1) fn main() { let x = undefined_name; }"})
+	assert.ErrorContains(t, err, "undefined_name")
 }
 
 func TestTransfersLargerThanOneCopy(t *testing.T) {

@@ -3,7 +3,7 @@ package device
 import (
 	"fmt"
 
-	"github.com/remeanflow/remeanflow/gpu/device/internal/wgpu"
+	"github.com/remeanflow/remeanflow/gpu/device/internal/binding"
 )
 
 // A Kernel is one launch of a WGSL entry point called main.
@@ -12,7 +12,12 @@ type Kernel struct {
 	Source   string
 	Grid     Grid
 	Bindings []Binding // binding i of group 0
+	// Unchecked promises that every index is in bounds, so that none need be clamped.
+	Unchecked bool
 }
+
+// A Shader is a kernel without its memory.
+type Shader = binding.Shader
 
 // Grid is the number of workgroups along each axis.
 type Grid struct{ X, Y, Z int }
@@ -26,20 +31,32 @@ type Binding struct {
 
 // A Dispatch is a kernel that is compiled, bound and ready to submit.
 type Dispatch struct {
-	device   *Device
-	pipeline *pipeline
-	group    *wgpu.BindGroup // nil once released
-	grid     Grid
+	device *Device
+	raw    binding.Launch // nil once released
 }
 
-type pipeline struct {
-	raw    *wgpu.ComputePipeline
-	layout *wgpu.BindGroupLayout
+// Compile builds a shader's pipeline, unless the device has seen its source before. It
+// allocates and submits nothing.
+func (d *Device) Compile(s Shader) error {
+	err := d.locked(func() error {
+		_, err := d.pipeline(s)
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("%s: %w", s.Name, err)
+	}
+	return nil
 }
 
-func (p *pipeline) release() {
-	p.raw.Release()
-	p.layout.Release()
+func (d *Device) pipeline(s Shader) (binding.Pipeline, error) {
+	if d.pipelines[s.Source] == nil {
+		p, err := d.raw.Compile(s)
+		if err != nil {
+			return nil, err
+		}
+		d.pipelines[s.Source] = p
+	}
+	return d.pipelines[s.Source], nil
 }
 
 // Prepare compiles a kernel, unless the device has seen its source before, and
@@ -48,23 +65,20 @@ func (d *Device) Prepare(k Kernel) (*Dispatch, error) {
 	if g := k.Grid; min(g.X, g.Y, g.Z) < 1 || max(g.X, g.Y, g.Z) > MaxGridAxis {
 		return nil, fmt.Errorf("%s: grid %v has an axis outside 1 to %d", k.Name, g, MaxGridAxis)
 	}
-	dispatch := &Dispatch{device: d, grid: k.Grid}
-	err := d.locked(func() (err error) {
-		entries := make([]wgpu.BindGroupEntry, len(k.Bindings))
-		for i, b := range k.Bindings {
+	dispatch := &Dispatch{device: d}
+	err := d.locked(func() error {
+		shader := Shader{Name: k.Name, Source: k.Source, Unchecked: k.Unchecked}
+		var ranges []binding.Range
+		for _, b := range k.Bindings {
 			if err := d.check(b.Region); err != nil {
 				return err
 			}
-			entries[i] = wgpu.BindGroupEntry{
-				Binding: uint32(i), Buffer: b.Buffer.raw, Offset: uint64(b.Offset), Size: uint64(b.Size),
-			}
+			shader.Writable, ranges = append(shader.Writable, b.Writable), append(ranges, b.raw())
 		}
-		if dispatch.pipeline, err = d.pipeline(k); err != nil {
-			return err
+		pipeline, err := d.pipeline(shader)
+		if err == nil {
+			dispatch.raw, err = d.raw.Bind(pipeline, ranges, binding.Grid(k.Grid))
 		}
-		dispatch.group, err = wgpu.CreateBindGroup(d.device, &wgpu.BindGroupDescriptor{
-			Layout: dispatch.pipeline.layout, Entries: entries,
-		})
 		return err
 	})
 	if err != nil {
@@ -73,57 +87,12 @@ func (d *Device) Prepare(k Kernel) (*Dispatch, error) {
 	return dispatch, nil
 }
 
-// pipeline states the layout itself: a derived one leaves out any binding that
-// the compiler finds unused.
-func (d *Device) pipeline(k Kernel) (*pipeline, error) {
-	if p := d.pipelines[k.Source]; p != nil {
-		return p, nil
-	}
-	module, err := wgpu.Compile(d.device, k.Source)
-	if err != nil {
-		return nil, err
-	}
-	defer module.Release()
-
-	entries := make([]wgpu.BindGroupLayoutEntry, len(k.Bindings))
-	for i, b := range k.Bindings {
-		entries[i] = wgpu.BindGroupLayoutEntry{Binding: uint32(i), Visibility: wgpu.Compute}
-		entries[i].Buffer.Type = wgpu.ReadOnly
-		if b.Writable {
-			entries[i].Buffer.Type = wgpu.Writable
-		}
-	}
-	groupLayout, err := wgpu.CreateBindGroupLayout(d.device, &wgpu.BindGroupLayoutDescriptor{Entries: entries})
-	if err != nil {
-		return nil, err
-	}
-	layout, err := wgpu.CreatePipelineLayout(d.device, &wgpu.PipelineLayoutDescriptor{
-		BindGroupLayouts: []*wgpu.BindGroupLayout{groupLayout},
-	})
-	if err != nil {
-		groupLayout.Release()
-		return nil, err
-	}
-	defer layout.Release()
-
-	raw, err := wgpu.CreateComputePipeline(d.device, &wgpu.ComputePipelineDescriptor{
-		Label: k.Name, Layout: layout,
-		Compute: wgpu.ProgrammableStageDescriptor{Module: module, EntryPoint: "main"},
-	})
-	if err != nil {
-		groupLayout.Release()
-		return nil, err
-	}
-	d.pipelines[k.Source] = &pipeline{raw: raw, layout: groupLayout}
-	return d.pipelines[k.Source], nil
-}
-
 // Release frees the dispatch. Work already submitted still runs.
 func (p *Dispatch) Release() {
 	p.device.mu.Lock()
 	defer p.device.mu.Unlock()
-	if p.group != nil {
-		p.group.Release()
-		p.group = nil
+	if p.raw != nil {
+		p.raw.Release()
+		p.raw = nil
 	}
 }

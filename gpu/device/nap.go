@@ -1,5 +1,6 @@
 package device
 
+// #cgo CFLAGS: -std=gnu23
 // #include <unistd.h>
 import "C"
 

@@ -2,10 +2,11 @@ package device
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"time"
 
-	"github.com/remeanflow/remeanflow/gpu/device/internal/wgpu"
+	"github.com/remeanflow/remeanflow/gpu/device/internal/binding"
 )
 
 // maxInFlight is how far the host may run ahead: enough to keep the device
@@ -26,7 +27,10 @@ func (d *Device) Submit(ctx context.Context, dispatches []*Dispatch) (fence Fenc
 		if err := d.wait(ctx, d.submitted-maxInFlight+1); err != nil {
 			return err
 		}
-		err := d.submit(func(e *wgpu.CommandEncoder) error { return encode(e, dispatches) })
+		launches, err := d.launches(dispatches)
+		if err == nil {
+			err = d.submit(func() error { return d.raw.Submit(launches) })
+		}
 		fence = d.submitted
 		return err
 	})
@@ -43,47 +47,74 @@ func (d *Device) Drain(ctx context.Context) error {
 	return d.locked(func() error { return d.drain(ctx) })
 }
 
-func encode(e *wgpu.CommandEncoder, dispatches []*Dispatch) error {
-	pass := e.BeginComputePass(nil)
-	defer pass.Release() // must come before the encoder is finished
-	for _, p := range dispatches {
-		if p.group == nil {
-			return errors.Join(errors.New("the dispatch has been released"), wgpu.End(pass))
+// Time runs dispatches on an idle device, and returns how long they took: by the device's
+// own clock if it has one, and otherwise by the host's, which includes submitting and waiting.
+func (d *Device) Time(ctx context.Context, dispatches []*Dispatch) (elapsed time.Duration, err error) {
+	err = d.locked(func() error {
+		if err := d.drain(ctx); err != nil {
+			return err
 		}
-		pass.SetPipeline(p.pipeline.raw)
-		pass.SetBindGroup(0, p.group, nil)
-		pass.DispatchWorkgroups(uint32(p.grid.X), uint32(p.grid.Y), uint32(p.grid.Z))
-	}
-	return wgpu.End(pass)
+		launches, err := d.launches(dispatches)
+		if err != nil {
+			return err
+		}
+		if d.limits.Timestamps {
+			elapsed, err = d.timeByStamps(launches)
+			return err
+		}
+		start := time.Now()
+		if err := d.submit(func() error { return d.raw.Submit(launches) }); err != nil {
+			return err
+		}
+		err = d.drain(ctx)
+		elapsed = time.Since(start)
+		return err
+	})
+	return elapsed, err
 }
 
-// submit queues what record encodes. wgpu collects no garbage, so each object
-// is released here.
-func (d *Device) submit(record func(*wgpu.CommandEncoder) error) error {
-	encoder, err := wgpu.CreateCommandEncoder(d.device, nil)
-	if err != nil {
+func (d *Device) timeByStamps(launches []binding.Launch) (time.Duration, error) {
+	var reading binding.Reading
+	var tick float64
+	err := d.submit(func() (err error) {
+		reading, tick, err = d.raw.Time(launches)
+		return err
+	})
+	var stamps [16]byte
+	if err == nil {
+		err = d.take(reading, stamps[:])
+	}
+	ticks := binary.LittleEndian.Uint64(stamps[8:]) - binary.LittleEndian.Uint64(stamps[:8])
+	return time.Duration(float64(ticks) * tick), err
+}
+
+func (d *Device) launches(dispatches []*Dispatch) ([]binding.Launch, error) {
+	launches := make([]binding.Launch, len(dispatches))
+	for i, p := range dispatches {
+		if p.device != d || p.raw == nil {
+			return nil, errors.New("the dispatch has been released, or belongs to another device")
+		}
+		launches[i] = p.raw
+	}
+	return launches, nil
+}
+
+// submit keeps the books around a call of the binding that makes one submission.
+func (d *Device) submit(call func() error) error {
+	if err := d.look(); err != nil {
 		return err
 	}
-	defer encoder.Release()
-	if err := record(encoder); err != nil {
+	if err := call(); err != nil {
 		return err
 	}
-	commands, err := wgpu.Finish(encoder, nil)
-	if err != nil {
-		return err
-	}
-	defer commands.Release()
-	d.look()
-	d.queue.Submit(commands)
 	d.submitted++
-	d.completed.CountWork(d.queue)
 	d.unflushed = 0
 	return nil
 }
 
 func (d *Device) drain(ctx context.Context) error {
 	if d.unflushed > 0 { // writes travel with the next submission
-		if err := d.submit(func(*wgpu.CommandEncoder) error { return nil }); err != nil {
+		if err := d.submit(func() error { return d.raw.Submit(nil) }); err != nil {
 			return err
 		}
 	}
@@ -91,41 +122,39 @@ func (d *Device) drain(ctx context.Context) error {
 }
 
 func (d *Device) wait(ctx context.Context, f Fence) error {
-	return d.poll(ctx, func() bool { return d.reached() >= f })
+	return d.poll(ctx, func() bool { return d.completed >= f })
 }
 
-func (d *Device) reached() Fence {
-	succeeded, failed := d.completed.Counts()
-	return Fence(succeeded + failed)
-}
-
-// look runs wgpu's callbacks. If the queue is empty, it may have been since the last look.
-func (d *Device) look() {
-	d.device.Poll(false, nil)
+// look sees how far the device has come. If the queue is empty, it may have been since the last look.
+func (d *Device) look() error {
+	completed, err := d.raw.Poll()
+	if err != nil {
+		return err
+	}
 	now := time.Now()
-	if d.reached() == d.submitted {
+	if d.completed = Fence(completed); d.completed == d.submitted {
 		d.idle += now.Sub(d.lookedAt)
 	}
 	d.lookedAt = now
+	return nil
 }
 
 // Idle bounds from above the time for which the device has had nothing to do.
 func (d *Device) Idle() (idle time.Duration) {
-	_ = d.locked(func() error { // a closed device has no such time
-		d.look()
+	_ = d.locked(func() error { // a closed or lost device has no such time
+		err := d.look()
 		idle = d.idle
-		return nil
+		return err
 	})
 	return idle
 }
 
-// poll runs wgpu's callbacks until done reports true. It never blocks inside
-// wgpu, whose own wait gives up after five seconds, takes the work for
-// finished and frees memory that is still in use.
+// poll looks at the device until done reports true. It never blocks inside the binding, so
+// that it can be cancelled.
 func (d *Device) poll(ctx context.Context, done func() bool) error {
 	for start := time.Now(); !done(); {
-		if d.look(); done() {
-			break
+		if err := d.look(); err != nil || done() {
+			return err
 		}
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
@@ -134,7 +163,7 @@ func (d *Device) poll(ctx context.Context, done func() bool) error {
 		// Meanwhile others may use the device.
 		d.mu.Unlock()
 		nap(min(max(time.Since(start)/4, 50*time.Microsecond), 2*time.Millisecond))
-		if d.mu.Lock(); d.device == nil {
+		if d.mu.Lock(); d.raw == nil {
 			return errClosed
 		}
 	}

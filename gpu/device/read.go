@@ -1,11 +1,12 @@
 package device
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
 
-	"github.com/remeanflow/remeanflow/gpu/device/internal/wgpu"
+	"github.com/remeanflow/remeanflow/gpu/device/internal/binding"
 )
 
 // Read waits for all submitted work, then fills dst from a byte offset.
@@ -31,56 +32,43 @@ func (b *Buffer) Read(ctx context.Context, offset int, dst []byte) error {
 
 // A Reading is a copy on its way to the host. It must be finished.
 type Reading struct {
-	device  *Device
-	staging *wgpu.Buffer
-	size    int
-	mapped  wgpu.Counter
+	device *Device
+	raw    binding.Reading
 }
 
 // StartRead queues a copy of some bytes, as all earlier submissions leave them. Later
 // submissions do not hold it up.
 func (b *Buffer) StartRead(offset, size int) (*Reading, error) {
 	d := b.device
-	r := &Reading{device: d, size: size}
-	return r, d.locked(func() (err error) {
-		if err := d.check(Region{b, offset, size}); err != nil {
+	r, region := &Reading{device: d}, Region{b, offset, size}
+	return r, d.locked(func() error {
+		if err := d.check(region); err != nil {
 			return err
 		}
-		r.staging, err = wgpu.CreateBuffer(d.device, &wgpu.BufferDescriptor{Size: uint64(size), Usage: wgpu.ForReading})
-		if err != nil {
+		return d.submit(func() (err error) {
+			r.raw, err = d.raw.Read(region.raw())
 			return err
-		}
-		err = d.submit(func(e *wgpu.CommandEncoder) error {
-			return wgpu.CopyBufferToBuffer(e, b.raw, uint64(offset), r.staging, 0, uint64(size))
 		})
-		if err != nil {
-			r.staging.Release()
-			return err
-		}
-		r.mapped = wgpu.NewCounter()
-		r.mapped.CountMap(r.staging, size)
-		return nil
 	})
 }
 
-// Finish waits for the copy, and fills dst. It cannot be cancelled, because wgpu holds
-// the counter until the mapping ends.
+// Finish waits for the copy, and fills dst, which must be of its size.
 func (r *Reading) Finish(dst []byte) error {
-	return r.device.locked(func() error {
-		var succeeded, failed int64
-		err := r.device.poll(context.Background(), func() bool {
-			succeeded, failed = r.mapped.Counts()
-			return succeeded+failed > 0
-		})
-		if err != nil {
-			return err
+	return r.device.locked(func() error { return r.device.take(r.raw, dst) })
+}
+
+// take cannot be cancelled, because wgpu holds on to a reading until its mapping ends.
+func (d *Device) take(r binding.Reading, dst []byte) error {
+	var done bool
+	var failed error
+	err := d.poll(context.Background(), func() bool {
+		if !done && failed == nil {
+			done, failed = r.Take(dst)
 		}
-		defer r.staging.Release()
-		defer r.mapped.Free()
-		if failed > 0 { // GetMappedRange would abort
-			return errors.New("the device failed to map a buffer for reading")
-		}
-		copy(dst, r.staging.GetMappedRange(0, uint(r.size)))
-		return wgpu.Unmap(r.staging)
+		return done || failed != nil
 	})
+	if !errors.Is(err, errClosed) {
+		r.Release()
+	}
+	return cmp.Or(err, failed)
 }

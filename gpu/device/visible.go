@@ -26,7 +26,7 @@ func identify(infos, cards []Info) {
 	for i := range infos {
 		if own, theirs := named(infos, infos[i].Name), named(cards, infos[i].Name); len(own) == len(theirs) {
 			card := cards[theirs[slices.Index(own, i)]]
-			infos[i].UUID, infos[i].Bus, infos[i].Memory = card.UUID, card.Bus, card.Memory
+			infos[i].UUID, infos[i].Bus, infos[i].Memory, infos[i].TensorCores = card.UUID, card.Bus, card.Memory, card.TensorCores
 		}
 	}
 }

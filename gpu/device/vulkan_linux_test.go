@@ -39,8 +39,9 @@ func TestASuppliedManifestLoadsItsLibrary(t *testing.T) {
 		undo, err := supplyManifests(library)
 		require.NoError(t, err)
 		defer undo()
-		s, all := list()
+		s, all, err := list()
 		defer s.release()
+		require.NoError(t, err)
 		for _, info := range all {
 			found = append(found, info.Name)
 		}

@@ -5,6 +5,7 @@ package ranks
 // MPI's default is to end the job on any error, so no call's result needs checking.
 
 /*
+#cgo CFLAGS: -std=gnu23
 #cgo pkg-config: ompi-c
 #include <mpi.h>
 #include <time.h>
@@ -13,7 +14,7 @@ package ranks
 static void start(int *rank, int *size, int *local) {
 	int provided;
 	MPI_Comm machine;
-	MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &provided);
+	MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided);
 	MPI_Comm_rank(MPI_COMM_WORLD, rank);
 	MPI_Comm_size(MPI_COMM_WORLD, size);
 	MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &machine);
@@ -27,7 +28,7 @@ static int roll_call(long long *all, long long deadline) {
 	MPI_Iallgather(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, all, 1, MPI_LONG_LONG, MPI_COMM_WORLD, &request);
 	for (int done = 0, nap = 10;; nap += nap < 2000 ? nap / 8 : 0) {
 		for (int i = 0; i < 8 && !done; i++) MPI_Test(&request, &done, MPI_STATUS_IGNORE);
-		if (done || (deadline && time(NULL) > deadline)) return done;
+		if (done || (deadline && time(nullptr) > deadline)) return done;
 		usleep(nap);
 	}
 }

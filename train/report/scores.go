@@ -62,9 +62,9 @@ func latestGrids(dir string) (newest []grid) {
 	entries, _ := os.ReadDir(filepath.Join(dir, gridsDir)) // there may be none yet
 	for _, e := range entries {
 		stem, isPNG := strings.CutSuffix(e.Name(), ".png")
-		dash := strings.LastIndex(stem, "-")
-		if step, err := strconv.Atoi(stem[dash+1:]); isPNG && dash > 0 && err == nil {
-			g := grid{filepath.Join(dir, gridsDir, e.Name()), stem[:dash], stem[:dash], step}
+		stage, number, _ := strings.CutLast(stem, "-")
+		if step, err := strconv.Atoi(number); isPNG && stage != "" && err == nil {
+			g := grid{filepath.Join(dir, gridsDir, e.Name()), stage, stage, step}
 			if step > 0 {
 				g.caption += fmt.Sprint(" after ", step, " steps")
 			}

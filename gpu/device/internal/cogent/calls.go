@@ -1,6 +1,6 @@
 //go:build !wgpunext
 
-package wgpu
+package cogent
 
 // This file calls wgpu directly where the binding's own wrappers corrupt
 // memory. The symbols come from the static library that the binding links,
@@ -9,6 +9,7 @@ package wgpu
 // none of these faults.
 
 /*
+#cgo CFLAGS: -std=gnu23
 #include <stdatomic.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -23,7 +24,7 @@ void wgpuBufferMapAsync(void *buffer, uint32_t mode, size_t offset, size_t size,
 	void (*callback)(int, void *), void *userdata);
 void wgpuQueueOnSubmittedWorkDone(void *queue, void (*callback)(int, void *), void *userdata);
 
-static void *create_instance(void) {
+static void *create_instance() {
 	struct {
 		Chain chain;
 		uint32_t backends, flags, dx12_compiler, gles_version;
@@ -37,7 +38,7 @@ static void *create_instance(void) {
 }
 
 static void on_device(int status, void *device, const char *message, void *out) {
-	*(void **)out = status == 0 ? device : NULL;
+	*(void **)out = status == 0 ? device : nullptr;
 }
 
 static void *request_device(void *adapter, uint64_t binding_bytes, uint32_t bindings, uint32_t workgroup_bytes) {
@@ -50,13 +51,13 @@ static void *request_device(void *adapter, uint64_t binding_bytes, uint32_t bind
 		uint32_t d[6], workgroup_storage_size, e[5];
 	} limits;
 	memset(&limits, 0xff, sizeof limits); // all ones asks for the default
-	limits.next = NULL;
+	limits.next = nullptr;
 	limits.storage_buffers = bindings;
 	limits.storage_binding_size = limits.buffer_size = binding_bytes;
 	limits.workgroup_storage_size = workgroup_bytes;
 
 	const void *descriptor[12] = {[4] = &limits}; // requiredLimits; all else is null
-	void *device = NULL;
+	void *device = nullptr;
 	wgpuAdapterRequestDevice(adapter, descriptor, on_device, &device);
 	return device;
 }
@@ -68,7 +69,7 @@ static void count(int status, void *userdata) {
 	atomic_fetch_add(status == 0 ? &c->succeeded : &c->failed, 1);
 }
 
-static Counter *new_counter(void) { return calloc(1, sizeof(Counter)); }
+static Counter *new_counter() { return calloc(1, sizeof(Counter)); }
 static long long succeeded(Counter *c) { return atomic_load(&c->succeeded); }
 static long long failed(Counter *c) { return atomic_load(&c->failed); }
 static void count_map(Counter *c, void *buffer, size_t size) { wgpuBufferMapAsync(buffer, 1, 0, size, count, c); }
@@ -80,6 +81,8 @@ import (
 	"unsafe"
 
 	"github.com/cogentcore/webgpu/wgpu"
+
+	"github.com/remeanflow/remeanflow/gpu/device/internal/binding"
 )
 
 // The binding's objects are one C handle, or the device's handle and their own.
@@ -88,17 +91,17 @@ type (
 	childHandle struct{ device, ref unsafe.Pointer }
 )
 
-// CreateInstance replaces wgpu.CreateInstance, which passes uninitialised
+// createInstance replaces wgpu.CreateInstance, which passes uninitialised
 // memory when it has a descriptor, and without one also probes OpenGL, which
 // can abort and is chosen silently when Vulkan is missing.
-func CreateInstance() *wgpu.Instance {
+func createInstance() *wgpu.Instance {
 	wgpu.SetLogLevel(wgpu.LogLevelError)
 	return (*wgpu.Instance)(unsafe.Pointer(&handle{C.create_instance()}))
 }
 
-// RequestDevice replaces Adapter.RequestDevice, which leaves one of the limits
+// requestDevice replaces Adapter.RequestDevice, which leaves one of the limits
 // that it asks for uninitialised. It returns nil if the adapter refuses.
-func RequestDevice(adapter *wgpu.Adapter, limits Limits) *wgpu.Device {
+func requestDevice(adapter *wgpu.Adapter, limits binding.Limits) *wgpu.Device {
 	ref := C.request_device((*handle)(unsafe.Pointer(adapter)).ref,
 		C.uint64_t(limits.BindingBytes), C.uint32_t(limits.Bindings), C.uint32_t(limits.WorkgroupBytes))
 	if ref == nil {
@@ -107,27 +110,27 @@ func RequestDevice(adapter *wgpu.Adapter, limits Limits) *wgpu.Device {
 	return (*wgpu.Device)(unsafe.Pointer(&handle{ref}))
 }
 
-// A Counter counts wgpu's callbacks, in C memory. The binding's MapAsync and
+// A counter counts wgpu's callbacks, in C memory. The binding's MapAsync and
 // OnSubmittedWorkDone leave C a pointer that Go's collector frees.
-type Counter struct{ c *C.Counter }
+type counter struct{ c *C.Counter }
 
-// NewCounter starts at zero.
-func NewCounter() Counter { return Counter{C.new_counter()} }
+// newCounter starts at zero.
+func newCounter() counter { return counter{C.new_counter()} }
 
-// Free frees a counter that has no callback outstanding.
-func (c Counter) Free() { C.free(unsafe.Pointer(c.c)) }
+// free frees a counter that has no callback outstanding.
+func (c counter) free() { C.free(unsafe.Pointer(c.c)) }
 
-// Counts returns the callbacks so far.
-func (c Counter) Counts() (succeeded, failed int64) {
+// counts returns the callbacks so far.
+func (c counter) counts() (succeeded, failed int64) {
 	return int64(C.succeeded(c.c)), int64(C.failed(c.c))
 }
 
-// CountMap maps the start of a buffer for reading, and counts when that is done.
-func (c Counter) CountMap(buffer *wgpu.Buffer, size int) {
+// countMap maps the start of a buffer for reading, and counts when that is done.
+func (c counter) countMap(buffer *wgpu.Buffer, size int) {
 	C.count_map(c.c, (*childHandle)(unsafe.Pointer(buffer)).ref, C.size_t(size))
 }
 
-// CountWork counts when all that has been submitted so far is done.
-func (c Counter) CountWork(queue *wgpu.Queue) {
+// countWork counts when all that has been submitted so far is done.
+func (c counter) countWork(queue *wgpu.Queue) {
 	C.count_work(c.c, (*childHandle)(unsafe.Pointer(queue)).ref)
 }

@@ -1,0 +1,13 @@
+//go:build !wgpunext
+
+package device
+
+import (
+	"github.com/remeanflow/remeanflow/gpu/device/internal/binding"
+	"github.com/remeanflow/remeanflow/gpu/device/internal/cogent"
+)
+
+// BuiltWithHalf reports whether this build can use half precision and tensor cores on any device.
+const BuiltWithHalf = false
+
+func allAdapters() ([]binding.Adapter, error) { return cogent.Adapters() }
