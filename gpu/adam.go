@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/remeanflow/remeanflow/gpu/internal/ir"
 	"github.com/remeanflow/remeanflow/shaders"
 )
 
@@ -45,21 +46,21 @@ func (a Adam) Step(loss *Tensor) (applied, norm *Tensor) {
 		Scaled: a.Scale != nil, MaxNorm: a.MaxNorm,
 		LogBeta1: max(math.Log(a.Beta1), -100), LogBeta2: max(math.Log(a.Beta2), -100),
 	}
-	length := dense(&value{dtype: f32, len: 1}, Shape{1})
-	operands := []operand{squared.as("squared_norm"), loss.as("loss"), a.Counts.updated("counts"), {name: "norm", view: length, stored: true}}
+	length := ir.Dense(&ir.Value{Elem: f32, Len: 1}, Shape{1})
+	operands := []ir.Operand{squared.as("squared_norm"), loss.as("loss"), a.Counts.updated("counts"), {Name: "norm", View: length, Stored: true}}
 	if begin.Scaled {
 		operands = append(operands, a.Scale.updated("scale"))
 	}
 	verdict := g.kernel(Shape{4}, begin, operands...)
-	length.value.node = verdict.value.node
+	length.Value.Node = verdict.view.Value.Node
 
 	for i, weights := range a.Weights.packs {
 		body := shaders.Adam{
-			Rows: 1, Cols: weights.shape.Len(),
+			Rows: 1, Cols: weights.data.Shape.Len(),
 			OneMinusBeta1: 1 - a.Beta1, OneMinusBeta2: 1 - a.Beta2,
 			Epsilon: a.Epsilon, WeightDecay: a.WeightDecay,
 		}
-		g.nodes = append(g.nodes, &node{body: body, operands: []operand{
+		g.work.Nodes = append(g.work.Nodes, &ir.Node{Body: body, Operands: []ir.Operand{
 			verdict.as("verdict"), g.Read(a.Rates).as("rates"), g.Read(a.Gradient.packs[i]).as("gradient"),
 			weights.updated("weights"), a.First.packs[i].updated("first"),
 			a.Second.packs[i].updated("second"), a.Average.packs[i].updated("average"),
@@ -75,19 +76,19 @@ func (a Adam) check() error {
 	if a.Scale != nil && a.Scale.holds(f32) != nil {
 		return a.Scale.holds(f32)
 	}
-	alike := func(p, q *Array) bool { return p.shape.Len() == q.shape.Len() }
+	alike := func(p, q *Array) bool { return p.data.Shape.Len() == q.data.Shape.Len() }
 	for _, set := range []*Set{a.Gradient, a.First, a.Second, a.Average} {
 		if len(set.packs) == 0 || !slices.EqualFunc(set.packs, a.Weights.packs, alike) {
 			return errors.New("adam: the five sets must have the same specs, and some")
 		}
 	}
-	if a.Counts.shape.Len() != 4 || a.Rates.shape.Len() != 2 {
+	if a.Counts.data.Shape.Len() != 4 || a.Rates.data.Shape.Len() != 2 {
 		return errors.New("adam: want 4 counts and 2 rates")
 	}
 	return nil
 }
 
 // updated makes an array an operand that a kernel reads and stores in place.
-func (a *Array) updated(name string) operand {
-	return operand{name: name, view: a.view(), stored: true}
+func (a *Array) updated(name string) ir.Operand {
+	return ir.Operand{Name: name, View: a.data.View(), Stored: true}
 }

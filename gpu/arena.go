@@ -3,9 +3,8 @@ package gpu
 import (
 	"context"
 	"errors"
-	"fmt"
 
-	"github.com/remeanflow/remeanflow/gpu/device"
+	"github.com/remeanflow/remeanflow/gpu/internal/ir"
 )
 
 // An Arena owns arrays and plans, and frees them together. Nothing on a device
@@ -37,29 +36,13 @@ func (a *Arena) Floats(shape ...int) *Array { return a.array(f32, shape) }
 func (a *Arena) Words(shape ...int) *Array { return a.array(u32, shape) }
 
 func (a *Arena) array(dtype elem, shape Shape) *Array {
-	array := &Array{dtype: dtype, shape: shape, err: shape.check()}
+	array := &Array{data: ir.Array{Elem: dtype, Shape: shape}, engine: a.engine, err: shape.Check()}
 	if array.err == nil {
-		array.buffer, array.err = a.engine.allocate(bytesFor(shape.Len()))
-	}
-	if array.err == nil {
-		a.releases = append(a.releases, array.buffer.Release)
+		array.data.Buffer = &ir.Buffer{Bytes: array.data.Region().Size}
+		array.err = a.own(array.data.Buffer)
 	}
 	return array
 }
-
-func (e *Engine) allocate(bytes int) (*device.Buffer, error) {
-	if limit := e.device.Limits().BindingBytes; bytes > limit {
-		return nil, fmt.Errorf("%w: a tensor takes %d MiB, and a binding holds %d", ErrTooLarge, bytes>>20, limit>>20)
-	}
-	buffer, err := e.device.NewBuffer(bytes)
-	if errors.Is(err, device.ErrOutOfMemory) {
-		err = fmt.Errorf("%w: %w", ErrTooLarge, err)
-	}
-	return buffer, err
-}
-
-// bytesFor is the room for n words, in whole quads.
-func bytesFor(n int) int { return roundUp(n, 4) * 4 }
 
 func ceilDiv(a, b int) int { return (a + b - 1) / b }
 func roundUp(a, b int) int { return ceilDiv(a, b) * b }

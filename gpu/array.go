@@ -6,6 +6,7 @@ import (
 	"unsafe"
 
 	"github.com/remeanflow/remeanflow/gpu/device"
+	"github.com/remeanflow/remeanflow/gpu/internal/ir"
 	"github.com/remeanflow/remeanflow/shaders"
 )
 
@@ -22,16 +23,13 @@ const (
 // An Array is row-major device memory that outlives a run of a plan: an input,
 // an output or a parameter. Transfers keep their order with plans' runs.
 type Array struct {
-	name   string
-	dtype  elem
-	shape  Shape
-	buffer *device.Buffer
-	offset int   // bytes
+	data   ir.Array
+	engine *Engine
 	err    error // why it could not be allocated
 }
 
 // Shape is the array's shape.
-func (a *Array) Shape() Shape { return a.shape }
+func (a *Array) Shape() Shape { return a.data.Shape }
 
 // Upload replaces the contents of a float32 array.
 func (a *Array) Upload(data []float32) error { return upload(a, f32, data) }
@@ -53,29 +51,41 @@ func upload[T float32 | uint32](a *Array, dtype elem, data []T) error {
 	if err := a.holds(dtype); err != nil {
 		return err
 	}
-	if len(data) != a.shape.Len() {
-		return fmt.Errorf("upload of %d elements to the array %s%v", len(data), a.name, a.shape)
+	if len(data) != a.data.Shape.Len() {
+		return fmt.Errorf("upload of %d elements to the array %v", len(data), &a.data)
 	}
-	return a.buffer.Write(a.offset, bytesOf(data))
+	if a.engine.Offline() {
+		return nil
+	}
+	buffer, err := a.buffer(dtype)
+	if err != nil {
+		return err
+	}
+	return buffer.Write(a.data.Offset, bytesOf(data))
 }
 
 func download[T float32 | uint32](ctx context.Context, a *Array, dtype elem) ([]T, error) {
+	buffer, err := a.buffer(dtype)
+	if err != nil {
+		return nil, err
+	}
+	data := make([]T, a.data.Shape.Len())
+	return data, buffer.Read(ctx, a.data.Offset, bytesOf(data))
+}
+
+// buffer is the device's buffer that the array is in, if it is of that type.
+func (a *Array) buffer(dtype elem) (*device.Buffer, error) {
 	if err := a.holds(dtype); err != nil {
 		return nil, err
 	}
-	data := make([]T, a.shape.Len())
-	return data, a.buffer.Read(ctx, a.offset, bytesOf(data))
+	return a.engine.backing(a.data.Buffer)
 }
 
 func (a *Array) holds(dtype elem) error {
-	if a.err == nil && a.dtype != dtype {
-		return fmt.Errorf("the array %s%v holds %s, not %s", a.name, a.shape, a.dtype, dtype)
+	if a.err == nil && a.data.Elem != dtype {
+		return fmt.Errorf("the array %v holds %s, not %s", &a.data, a.data.Elem, dtype)
 	}
 	return a.err
-}
-
-func (a *Array) region() device.Region {
-	return device.Region{Buffer: a.buffer, Offset: a.offset, Size: bytesFor(a.shape.Len())}
 }
 
 func bytesOf[T float32 | uint32](data []T) []byte {

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/remeanflow/remeanflow/gpu/internal/ir"
 	"github.com/remeanflow/remeanflow/shaders"
 )
 
@@ -17,10 +18,10 @@ const maxHeadWidth = 128
 // stored only where T is at most 4·D, and even then not kept for the gradient.
 func (x *Tensor) Attention() *Tensor {
 	g := x.graph
-	if len(x.shape) != 5 || x.shape[2] != 3 || x.shape[4] > maxHeadWidth {
+	if len(x.view.Shape) != 5 || x.view.Shape[2] != 3 || x.view.Shape[4] > maxHeadWidth {
 		return g.Fail(fmt.Errorf("attention of %v: want [B,T,3,H,D] with D up to %d", x, maxHeadWidth))
 	}
-	if t, d := x.shape[1], x.shape[4]; t <= 4*d && !g.plain {
+	if t, d := x.view.Shape[1], x.view.Shape[4]; t <= 4*d && !g.plain {
 		return x.attendByProducts()
 	}
 	return x.attendByStreaming()
@@ -36,7 +37,7 @@ func (x *Tensor) attendByProducts() *Tensor {
 	heads := func(x *Tensor) *Tensor { return x.Permute(0, 2, 1, 3) } // [B,T,H,D] to [B,H,T,D], or back
 	split := func(x *Tensor) (q, k, v *Tensor) {
 		parts := x.split("q", "k", "v")
-		return g.tensor(parts[0].view), g.tensor(parts[1].view), g.tensor(parts[2].view)
+		return g.tensor(parts[0].View), g.tensor(parts[1].View), g.tensor(parts[2].View)
 	}
 	inner := func(a, b *Tensor) *Tensor { return g.multiply(a.factor(), b.rowsOf(a).factor(), maxChunk) } // a·bᵀ
 	times := func(a, b *Tensor) *Tensor { return inner(a, b.Permute(0, 1, 3, 2)) }
@@ -73,15 +74,15 @@ func joinParts(parts ...*Tensor) (x *Tensor) {
 // attendByStreaming holds one score at a time; see attention.wgsl.
 func (x *Tensor) attendByStreaming() *Tensor {
 	g := x.graph
-	b, t, h, d := x.shape[0], x.shape[1], x.shape[3], x.shape[4]
+	b, t, h, d := x.view.Shape[0], x.view.Shape[1], x.view.Shape[3], x.view.Shape[4]
 	heads := shaders.Heads{Images: b, PerImage: h, Length: t, Width: d, Size: 64}
-	if g.schedule == Direct {
+	if g.target.Schedule == Direct {
 		heads.Size = 8
 	}
 	qkv := x.split("q", "k", "v")
-	logTotal := dense(&value{dtype: f32, len: b * h * t}, Shape{b * h * t, 1})
-	y := g.attend(heads, shaders.Attention{Heads: heads}, 2, append(qkv, operand{name: "log_total", view: logTotal, stored: true}))
-	logTotal.value.node = y.value.node
+	logTotal := ir.Dense(&ir.Value{Elem: f32, Len: b * h * t}, Shape{b * h * t, 1})
+	y := g.attend(heads, shaders.Attention{Heads: heads}, 2, append(qkv, ir.Operand{Name: "log_total", View: logTotal, Stored: true}))
+	logTotal.Value.Node = y.view.Value.Node
 
 	return y.derive("attention", edge{
 		from: x,
@@ -91,10 +92,10 @@ func (x *Tensor) attendByStreaming() *Tensor {
 			return g.attend(dual.Heads, dual, 6, slices.Concat(qkv, dx.split("dq", "dk", "dv")))
 		},
 		gradient: func(gy *Tensor) *Tensor {
-			operands := slices.Concat(qkv, []operand{
+			operands := slices.Concat(qkv, []ir.Operand{
 				gy.Permute(0, 2, 1, 3).as("g"),
 				gy.Mul(y).Sum(3).Permute(0, 2, 1, 3).as("overlap"),
-				{name: "log_total", view: logTotal},
+				{Name: "log_total", View: logTotal},
 			})
 			of := func(part string, products int) *Tensor {
 				return g.attend(heads, shaders.AttentionGradient{Heads: heads, Of: part}, products, operands)
@@ -105,28 +106,28 @@ func (x *Tensor) attendByStreaming() *Tensor {
 }
 
 // split presents x [B,T,3,H,D] as three operands [B,H,T,D].
-func (x *Tensor) split(names ...string) []operand {
-	parts := make([]operand, len(names))
+func (x *Tensor) split(names ...string) []ir.Operand {
+	parts := make([]ir.Operand, len(names))
 	for i, name := range names {
-		v := x.permuted([]int{0, 3, 1, 4})
-		v.offset += i * x.strides[2]
-		parts[i] = operand{name: name, view: v}
+		v := x.view.Permuted([]int{0, 3, 1, 4})
+		v.Offset += i * x.view.Strides[2]
+		parts[i] = ir.Operand{Name: name, View: v}
 	}
 	return slices.Clip(parts)
 }
 
 // attend emits a kernel that costs so many products of T×T×D for each head.
-func (g *Graph) attend(h shaders.Heads, body shaders.Body, products int, operands []operand) *Tensor {
+func (g *Graph) attend(h shaders.Heads, body shaders.Body, products int, operands []ir.Operand) *Tensor {
 	shape := Shape{h.Images, h.Length, h.PerImage, h.Width}
-	return g.emit(shape, &node{body: body, operands: operands, flops: 2 * float64(products*h.Length) * float64(shape.Len())})
+	return g.emit(shape, &ir.Node{Body: body, Operands: operands, FLOPs: 2 * float64(products*h.Length) * float64(shape.Len())})
 }
 
 // Softmax normalises exponentials along the last axis.
 func (x *Tensor) Softmax() *Tensor {
-	g, cols := x.graph, x.shape.cols()
-	y := g.kernel(x.shape, shaders.Softmax{Teams: g.teams(x.shape.rows(), cols), Cols: cols}, x.as("x"))
+	g, cols := x.graph, x.view.Shape.Cols()
+	y := g.kernel(x.view.Shape, shaders.Softmax{Teams: g.teams(x.view.Shape.Rows(), cols), Cols: cols}, x.as("x"))
 	e := symmetric(x, func(d *Tensor) *Tensor { return d.Sub(d.Mul(y.rowsOf(d)).Sum(-1)).Mul(y.rowsOf(d)) })
-	if len(x.shape) < 2 {
+	if len(x.view.Shape) < 2 {
 		e.tangent = nil
 	}
 	return y.derive("softmax", e)

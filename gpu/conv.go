@@ -25,7 +25,7 @@ func Same(kernel int) Window {
 // layers use Winograd's algorithm instead.
 func (x *Tensor) Conv(w *Tensor, window Window) *Tensor {
 	g := x.graph
-	if len(x.shape) != 4 || len(w.shape) != 4 || x.Dim(3) != w.Dim(3) {
+	if len(x.view.Shape) != 4 || len(w.view.Shape) != 4 || x.Dim(3) != w.Dim(3) {
 		return g.Fail(fmt.Errorf("conv of %v with %v: want [B,H,W,C] and [O,KH,KW,C]", x, w))
 	}
 	stride, size, taps := max(window.Stride, 1), x.size(), w.size()
@@ -58,12 +58,12 @@ func (x *Tensor) Conv(w *Tensor, window Window) *Tensor {
 			gradient: func(gy *Tensor) *Tensor {
 				// The sum runs over (tap, O), which are w's rows in another order.
 				rows := w.inWholeQuads(0).Permute(1, 2, 0, 3)
-				weights := factor{operand: rows.as(""), outer: w.Dim(3), depth: rows.shape.rows()}
-				return g.multiply(gy.inWholeQuads(3).patches(backward), weights, maxChunk).Reshape(x.shape...)
+				weights := factor{Operand: rows.as(""), outer: w.Dim(3), depth: rows.view.Shape.Rows()}
+				return g.multiply(gy.inWholeQuads(3).patches(backward), weights, maxChunk).Reshape(x.view.Shape...)
 			},
 		},
 		edge{from: w, gradient: func(gy *Tensor) *Tensor {
-			return g.contractRows(gy.Reshape(-1, w.Dim(0)).factor(), x.patches(forward)).Reshape(w.shape...)
+			return g.contractRows(gy.Reshape(-1, w.Dim(0)).factor(), x.patches(forward)).Reshape(w.view.Shape...)
 		}})
 }
 
@@ -77,7 +77,7 @@ func (x *Tensor) inWholeQuads(axis int) *Tensor { return x.Pad(axis, 0, roundUp(
 func (x *Tensor) patches(p shaders.Patches) factor {
 	p.Channels = x.Dim(3)
 	return factor{
-		operand: x.as(""), patches: &p, alongDepth: true,
+		Operand: x.as(""), patches: &p, alongDepth: true,
 		outer: x.Dim(0) * p.Out.X * p.Out.Y, depth: p.Taps.X * p.Taps.Y * p.Channels,
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+
+	"github.com/remeanflow/remeanflow/gpu/internal/ir"
 )
 
 // An edge is the derivative of a result y with respect to one input x: a linear
@@ -74,7 +76,7 @@ func unchanged(d *Tensor) *Tensor { return d }
 // rows. Everything computed from the result carries its own derivative along
 // dx: a Jacobian-vector product, in the same forward pass.
 func (x *Tensor) WithTangent(dx *Tensor) *Tensor {
-	if len(x.shape) == 0 || len(dx.shape) == 0 || dx.shape[0] > x.shape[0] || !slices.Equal(dx.shape[1:], x.shape[1:]) {
+	if len(x.view.Shape) == 0 || len(dx.view.Shape) == 0 || dx.view.Shape[0] > x.view.Shape[0] || !slices.Equal(dx.view.Shape[1:], x.view.Shape[1:]) {
 		return x.graph.Fail(fmt.Errorf("%v is not a tangent for the first rows of %v", dx, x))
 	}
 	y := x.derive("tangent", symmetric(x, unchanged))
@@ -103,7 +105,7 @@ func (x *Tensor) Detach() *Tensor { return x.graph.tensor(x.view) }
 // each of wrt. It is nil for a tensor that loss does not depend on.
 func (g *Graph) Gradients(loss *Tensor, wrt ...*Tensor) []*Tensor {
 	// Converting a weight again costs less than keeping it since the forward pass.
-	maps.DeleteFunc(g.halves, func(v, _ *value) bool { return v.array != nil })
+	maps.DeleteFunc(g.halves, func(v, _ *ir.Value) bool { return v.Array != nil })
 
 	wanted := map[*Tensor]bool{}
 	for _, x := range wrt {
@@ -113,7 +115,7 @@ func (g *Graph) Gradients(loss *Tensor, wrt ...*Tensor) []*Tensor {
 		wanted[y] = wanted[y] || slices.ContainsFunc(y.edges, func(e edge) bool { return wanted[e.from] })
 	}
 
-	sums := map[*Tensor]*Tensor{loss: g.Scalar(1).Broadcast(loss.shape...).Detach()}
+	sums := map[*Tensor]*Tensor{loss: g.Scalar(1).Broadcast(loss.view.Shape...).Detach()}
 	for _, y := range slices.Backward(g.tape) {
 		for _, e := range y.edges {
 			if sums[y] == nil || !wanted[e.from] {
@@ -121,7 +123,7 @@ func (g *Graph) Gradients(loss *Tensor, wrt ...*Tensor) []*Tensor {
 			}
 			sums[e.from] = g.valuesOnly(func() *Tensor {
 				gx := e.gradient(sums[y])
-				if !slices.Equal(gx.shape, e.from.shape) {
+				if !slices.Equal(gx.view.Shape, e.from.view.Shape) {
 					return g.Fail(fmt.Errorf("the gradient of %v came out as %v", e.from, gx))
 				}
 				return sums[e.from].plus(gx)

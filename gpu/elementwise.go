@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/remeanflow/remeanflow/gpu/internal/ir"
 	"github.com/remeanflow/remeanflow/shaders"
 )
 
@@ -12,11 +13,11 @@ const product = "%s * %s"
 
 // step emits an elementwise WGSL expression over tensors of one shape.
 func step(expression string, in ...*Tensor) *Tensor {
-	n := &node{expression: expression}
+	n := &ir.Node{Expression: expression}
 	for _, x := range in {
-		n.operands = append(n.operands, x.as(""))
+		n.Operands = append(n.Operands, x.as(""))
 	}
-	return in[0].graph.emit(in[0].shape, n)
+	return in[0].graph.emit(in[0].view.Shape, n)
 }
 
 // copied is x's value in dense memory of its own.
@@ -24,7 +25,7 @@ func (x *Tensor) copied() *Tensor { return step("%s", x) }
 
 // align broadcasts two tensors to one shape.
 func align(x, y *Tensor) (*Tensor, *Tensor) {
-	shape, other := x.shape.ranked(len(y.shape)), y.shape.ranked(len(x.shape))
+	shape, other := x.view.Shape.Ranked(len(y.view.Shape)), y.view.Shape.Ranked(len(x.view.Shape))
 	for i, size := range other {
 		if size != shape[i] && min(size, shape[i]) != 1 {
 			failed := x.graph.Fail(fmt.Errorf("%v and %v do not broadcast together", x, y))
@@ -74,7 +75,7 @@ func (x *Tensor) Where(mask *Tensor) *Tensor {
 
 // Above is 1 where x > c, and 0 elsewhere. It is a constant for derivatives.
 func (x *Tensor) Above(c float64) *Tensor {
-	return step("Quad(%s > %s)", x, x.graph.Scalar(c).Broadcast(x.shape...))
+	return step("Quad(%s > %s)", x, x.graph.Scalar(c).Broadcast(x.view.Shape...))
 }
 
 // function applies a function of functions.wgsl. Its dual form is its derivative.

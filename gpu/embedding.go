@@ -10,7 +10,7 @@ import (
 // it that every id is below N.
 func (x *Tensor) Lookup(ids *Tensor) *Tensor {
 	g := x.graph
-	if len(x.shape) != 2 || len(ids.shape) != 1 {
+	if len(x.view.Shape) != 2 || len(ids.view.Shape) != 1 {
 		return g.Fail(fmt.Errorf("lookup of %v in %v: want a vector and a matrix", ids, x))
 	}
 	body := shaders.Embedding{Rows: ids.Dim(0), Cols: x.Dim(1)}

@@ -3,8 +3,9 @@
 // Model code states the forward mathematics once, on a [Graph]. Compiling it
 // prunes what is unused, folds what depends only on constants, fuses
 // elementwise operations into the kernel before them, and assigns buffers by
-// lifetime. The result is a [Plan], which replays with no allocation, shader
-// compilation or read-back. Data enters and leaves through an [Array].
+// lifetime. That needs only a [Target], and gives a [Program]. Loaded on a device it is
+// a [Plan], which replays with no allocation, shader compilation or read-back. Data
+// enters and leaves through an [Array].
 //
 // Both derivatives come from the same statement. A tensor [B,…] may carry a
 // tangent for its first K rows, which every operation pushes forward as it is
@@ -20,47 +21,50 @@ package gpu
 import (
 	"context"
 	"errors"
-	"sync"
 
 	"github.com/remeanflow/remeanflow/gpu/device"
+	"github.com/remeanflow/remeanflow/gpu/internal/compile"
+	"github.com/remeanflow/remeanflow/gpu/internal/ir"
 	"github.com/remeanflow/remeanflow/internal/disk"
+	"github.com/remeanflow/remeanflow/shaders"
 )
 
 // ErrTooLarge means that work does not fit a binding or the device's memory. A
 // smaller batch may.
-var ErrTooLarge = errors.New("too large for this device")
+var ErrTooLarge = ir.ErrTooLarge
+
+var errOffline = errors.New("the engine is offline: it compiles, and has no device to run on")
 
 // A Schedule is a way of dividing kernels' work among invocations. Every
 // schedule runs on every device.
-type Schedule int
+type Schedule = compile.Schedule
 
 const (
 	// Tiled is for GPUs: invocations cooperate through workgroup memory.
-	Tiled Schedule = iota
+	Tiled = compile.Tiled
 	// Direct is for software drivers: there are no barriers.
-	Direct
+	Direct = compile.Direct
 	// Textbook is Tiled with a naive matrix product that takes only whole
 	// 64×64 tiles. It is the yardstick of the benchmarks.
-	Textbook
+	Textbook = compile.Textbook
 )
 
-func (s Schedule) String() string { return [...]string{"tiled", "direct", "textbook"}[s] }
+// A Target is all that the compiler knows of a device: its Schedule, its limits, whether
+// it has f16 and subgroups, and the shape of its cooperative matrices. [Engine.Target] gives
+// a real device's.
+type Target = compile.Target
 
-// An Engine is a device with a schedule. It is safe for concurrent use.
+// multiprocessors is an A100's. WebGPU does not tell a device's own.
+const multiprocessors = 108
+
+// An Engine is a device with a target. It is safe for concurrent use.
 type Engine struct {
-	device   *device.Device
-	schedule Schedule
+	device   *device.Device // nil if it is offline
+	memory   *memory
+	target   Target
 	plain    bool
 	half     bool
 	tilesDir string // see Tuned
-	scratch  *scratch
-}
-
-// scratch is the memory for temporaries. All the plans of a device share it,
-// since they run one at a time.
-type scratch struct {
-	sync.Mutex                        // held while a plan is submitted
-	users      map[*device.Buffer]int // plans that use each buffer
 }
 
 // Open opens the device that the selector names (see [device.Open]; "" picks
@@ -70,20 +74,55 @@ func Open(selector string) (*Engine, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &Engine{device: d, scratch: &scratch{users: map[*device.Buffer]int{}}}
-	if d.Info().Kind == device.Software {
-		e.schedule = Direct // where compiling a tile costs more than a better one would save
-	} else {
-		e.tilesDir, _ = disk.Cache("tiles") // with no cache, the estimates stand
+	e := &Engine{
+		device: d, target: targetOf(d.Info(), d.Limits()),
+		memory: &memory{owned: map[*ir.Buffer]*device.Buffer{}, users: map[*device.Buffer]int{}},
 	}
-	return e, nil
+	if d.Info().Kind == device.Software { // where compiling a tile costs more than a better one would save
+		return e, nil
+	}
+	dir, _ := disk.Cache("tiles") // with no cache, the estimates stand
+	return e.Tuned(dir), nil
+}
+
+func targetOf(info device.Info, l device.Limits) Target {
+	t := Target{
+		BindingBytes: l.BindingBytes, Bindings: l.Bindings, WorkgroupBytes: l.WorkgroupBytes, Invocations: l.Invocations,
+		Multiprocessors: multiprocessors, Half: l.Half, Subgroups: l.Subgroups,
+		MatrixSide: l.MatrixSide, MinSubgroup: l.MinSubgroup, MaxSubgroup: l.MaxSubgroup,
+	}
+	if info.Kind == device.Software {
+		t.Schedule, t.LoopBudget = Direct, shaders.LoopBudget
+	}
+	if info.Backend == "metal" { // wgpu says 4 to 64, but only Apple's own GPUs have the matrices
+		t.MinSubgroup, t.MaxSubgroup, t.ScalarMatrixLoads = 32, 32, true
+	}
+	return t
+}
+
+// Offline returns an engine with no device. Its arenas allocate nothing, its arrays ignore
+// uploads, and its plans have a [Plan.Program] but cannot run.
+func Offline(t Target) *Engine { return &Engine{target: t} }
+
+// Offline reports whether the engine has no device.
+func (e *Engine) Offline() bool { return e.device == nil }
+
+// Target is what the engine compiles for.
+func (e *Engine) Target() Target { return e.target }
+
+// For returns an engine on the same device that compiles for another target, which must
+// ask no more of the device than it has.
+func (e *Engine) For(t Target) *Engine {
+	other := *e
+	other.target = t
+	return &other
 }
 
 // With returns an engine on the same device that uses another schedule.
 func (e *Engine) With(s Schedule) *Engine {
-	other := *e
-	other.schedule = s
-	return &other
+	t := e.target
+	t.Schedule = s
+	return e.For(t)
 }
 
 // Plain returns an engine on the same device whose convolutions are all direct, whose
@@ -95,23 +134,31 @@ func (e *Engine) Plain() *Engine {
 	return &other
 }
 
-// Device is the device underneath.
+// Device is the device underneath, or nil if the engine is offline.
 func (e *Engine) Device() *device.Device { return e.device }
 
 // Schedule is the schedule of this engine's graphs.
-func (e *Engine) Schedule() Schedule { return e.schedule }
+func (e *Engine) Schedule() Schedule { return e.target.Schedule }
 
 // NewGraph starts an empty graph.
 func (e *Engine) NewGraph() *Graph {
-	g := NewGraph(e.schedule)
-	limits := e.device.Limits()
-	g.plain, g.half, g.subgroups, g.binding = e.plain, e.half, limits.Subgroups && !e.plain, limits.BindingBytes/4
-	g.err = e.Offers(e.Precision())
-	return g
+	return &Graph{
+		target: e.target, plain: e.plain, half: e.half, err: e.Offers(e.Precision()),
+		reads: map[*Array]*Tensor{}, halves: map[*ir.Value]*ir.Value{},
+	}
 }
 
 // Wait blocks until everything submitted is done.
-func (e *Engine) Wait(ctx context.Context) error { return e.device.Drain(ctx) }
+func (e *Engine) Wait(ctx context.Context) error {
+	if e.Offline() {
+		return nil
+	}
+	return e.device.Drain(ctx)
+}
 
 // Close waits for the device and releases it. Release arenas first.
-func (e *Engine) Close() { e.device.Close() }
+func (e *Engine) Close() {
+	if !e.Offline() {
+		e.device.Close()
+	}
+}

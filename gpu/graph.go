@@ -5,72 +5,28 @@ import (
 	"math"
 	"slices"
 
+	"github.com/remeanflow/remeanflow/gpu/internal/ir"
 	"github.com/remeanflow/remeanflow/shaders"
 )
 
 // A Graph records operations on tensors. It is for one goroutine at a time.
 type Graph struct {
-	schedule  Schedule
-	plain     bool // see Engine.Plain
-	half      bool // see Half
-	subgroups bool
-	binding   int // the most values in one tensor
-	err       error
+	target Target
+	plain  bool // see Engine.Plain
+	half   bool // see Half
+	err    error
 
-	nodes  []*node // the work, in an order that runs
-	writes []*node // they see the graph's inputs as they were before the run
+	work   ir.Graph
 	reads  map[*Array]*Tensor
-	halves map[*value]*value // what has been converted for a product
+	halves map[*ir.Value]*ir.Value // what has been converted for a product
 
 	tape   []*Tensor // tensors with derivative rules, oldest first
 	inRule bool      // operations now see values only, and leave no rules
 }
 
-// A value is the memory behind tensors: a node's result, or one of the sources.
-type value struct {
-	dtype elem
-	len   int
-
-	node    *node
-	array   *Array
-	load    func() ([]float32, error) // a constant's data
-	literal string                    // every element is this WGSL number
-
-	frozen bool // it is the same in every run
-}
-
-// words is the room that the value takes, in whole quads.
-func (v *value) words() int { return roundUp(v.len, 4) * v.dtype.Bytes() / 4 }
-
-// A node is one piece of work: a kernel's body, or an elementwise step that is
-// fused into some kernel's tail.
-type node struct {
-	operands   []operand
-	rows, cols int    // of the result
-	out        *value // the result; nil for a kernel that only stores operands
-
-	body       shaders.Body
-	variants   []shaders.Body // if there are several bodies that give the same bits
-	expression string         // a step's WGSL, with a %s for each operand
-	flops      float64        // in matrix products
-
-	// dual is the same kernel with the tangent as a further, last operand to
-	// store. It takes this node's place if anything uses that tangent.
-	dual *node
-}
-
-// An operand is a view that a node's WGSL knows by name.
-type operand struct {
-	name string
-	view
-	stored bool
-	raw    bool // see shaders.Operand
-}
-
-// NewGraph starts an empty graph. It needs no device until it is compiled.
+// NewGraph starts an empty graph for any device, with the least that WebGPU guarantees.
 func NewGraph(s Schedule) *Graph {
-	const leastBinding = 32 << 20 // that WebGPU allows
-	return &Graph{schedule: s, binding: leastBinding, reads: map[*Array]*Tensor{}, halves: map[*value]*value{}}
+	return Offline(Target{Schedule: s, BindingBytes: 128 << 20, Bindings: 8, WorkgroupBytes: 16 << 10, Invocations: 256, Multiprocessors: multiprocessors}).NewGraph()
 }
 
 // Err returns the first error in building the graph.
@@ -87,8 +43,8 @@ func (g *Graph) Fail(err error) *Tensor {
 
 // FLOPs counts two for each multiply-add in the matrix products recorded so far.
 func (g *Graph) FLOPs() (flops float64) {
-	for _, n := range g.nodes {
-		flops += n.flops
+	for _, n := range g.work.Nodes {
+		flops += n.FLOPs
 	}
 	return flops
 }
@@ -99,17 +55,17 @@ func (g *Graph) Scalar(x float64) *Tensor {
 	if !(math.Abs(x) <= math.MaxFloat32) {
 		return g.Fail(fmt.Errorf("the constant %v is not a finite float32", x))
 	}
-	return g.tensor(dense(&value{dtype: f32, len: 1, literal: shaders.Float(x), frozen: true}, nil))
+	return g.tensor(ir.Dense(&ir.Value{Elem: f32, Len: 1, Literal: shaders.Float(x), Frozen: true}, nil))
 }
 
 // Constant is data that is the same in every run, such as a teacher's weight.
 // Compiling calls load, and computes whatever depends only on constants once. The
 // data stays on the device only if the rest of the graph reads it.
 func (g *Graph) Constant(shape Shape, load func() ([]float32, error)) *Tensor {
-	if err := shape.check(); err != nil {
+	if err := shape.Check(); err != nil {
 		return g.Fail(err)
 	}
-	return g.tensor(dense(&value{dtype: f32, len: shape.Len(), load: load, frozen: true}, shape))
+	return g.tensor(ir.Dense(&ir.Value{Elem: f32, Len: shape.Len(), Load: load, Frozen: true}, shape))
 }
 
 // Table is a constant vector.
@@ -125,14 +81,10 @@ func (g *Graph) Read(a *Array) *Tensor {
 		return g.Fail(a.err)
 	}
 	if g.reads[a] == nil {
-		g.reads[a] = g.tensor(a.view())
-		g.reads[a].name = a.name
+		g.reads[a] = g.tensor(a.data.View())
+		g.reads[a].name = a.data.Name
 	}
 	return g.reads[a]
-}
-
-func (a *Array) view() view {
-	return dense(&value{dtype: a.dtype, len: a.shape.Len(), array: a}, a.shape)
 }
 
 // Write stores x in a float32 array on each run. The graph may also read it.
@@ -141,20 +93,20 @@ func (g *Graph) Write(a *Array, x *Tensor) {
 		g.Fail(err)
 		return
 	}
-	if !slices.Equal(a.shape, x.shape) {
-		g.Fail(fmt.Errorf("write of %v to the array %s%v: the shapes differ", x, a.name, a.shape))
+	if !slices.Equal(a.data.Shape, x.view.Shape) {
+		g.Fail(fmt.Errorf("write of %v to the array %v: the shapes differ", x, &a.data))
 		return
 	}
-	if x.value.array != nil { // that array may be overwritten first
+	if x.view.Value.Array != nil { // that array may be overwritten first
 		x = x.copied()
 	}
 	source := x.view
-	if n := x.value.node; n != nil && x.value == n.out && x.whole() {
-		source = dense(x.value, Shape{n.rows, n.cols}) // so that it can join n's kernel
+	if n := x.view.Value.Node; n != nil && x.view.Value == n.Out && x.view.Whole() {
+		source = ir.Dense(x.view.Value, Shape{n.Rows, n.Cols}) // so that it can join n's kernel
 	}
-	g.writes = append(g.writes, &node{
-		operands: []operand{{view: source}}, expression: "%s",
-		rows: source.shape.rows(), cols: source.shape.cols(), out: a.view().value,
+	g.work.Writes = append(g.work.Writes, &ir.Node{
+		Operands: []ir.Operand{{View: source}}, Expression: "%s",
+		Rows: source.Shape.Rows(), Cols: source.Shape.Cols(), Out: a.data.View().Value,
 	})
 }
 
@@ -162,37 +114,37 @@ func (g *Graph) Write(a *Array, x *Tensor) {
 func (g *Graph) Accumulate(a *Array, x *Tensor) { g.Write(a, g.Read(a).Add(x)) }
 
 // emit appends a node, and returns its result. That is stored in f16 if any operand is.
-func (g *Graph) emit(shape Shape, n *node) *Tensor {
-	if err := shape.check(); err != nil {
+func (g *Graph) emit(shape Shape, n *ir.Node) *Tensor {
+	if err := shape.Check(); err != nil {
 		return g.Fail(err)
 	}
-	varies := slices.ContainsFunc(n.operands, func(o operand) bool { return !o.value.frozen })
-	n.rows, n.cols = shape.rows(), shape.cols()
-	n.out = &value{dtype: f32, len: shape.Len(), node: n, frozen: !varies}
-	if slices.ContainsFunc(n.operands, func(o operand) bool { return o.value.dtype == f16 }) {
-		n.out.dtype = f16
+	varies := slices.ContainsFunc(n.Operands, func(o ir.Operand) bool { return !o.Value.Frozen })
+	n.Rows, n.Cols = shape.Rows(), shape.Cols()
+	n.Out = &ir.Value{Elem: f32, Len: shape.Len(), Node: n, Frozen: !varies}
+	if slices.ContainsFunc(n.Operands, func(o ir.Operand) bool { return o.Value.Elem == f16 }) {
+		n.Out.Elem = f16
 	}
-	g.nodes = append(g.nodes, n)
-	return g.tensor(dense(n.out, shape))
+	g.work.Nodes = append(g.work.Nodes, n)
+	return g.tensor(ir.Dense(n.Out, shape))
 }
 
 // kernel emits a node with a body of its own.
-func (g *Graph) kernel(shape Shape, body shaders.Body, operands ...operand) *Tensor {
-	return g.emit(shape, &node{body: body, operands: operands})
+func (g *Graph) kernel(shape Shape, body shaders.Body, operands ...ir.Operand) *Tensor {
+	return g.emit(shape, &ir.Node{Body: body, Operands: operands})
 }
 
 // emitDual gives the kernel that made y a dual form, which also reads dx and
 // stores dy, and returns dy.
 func (g *Graph) emitDual(y, dx *Tensor, body shaders.Body) *Tensor {
-	n, shape := y.value.node, y.shape.with(0, dx.shape[0])
+	n, shape := y.view.Value.Node, y.view.Shape.With(0, dx.view.Shape[0])
 	if n == nil { // y is a failure's placeholder
 		return y
 	}
-	dy := dense(&value{dtype: y.value.dtype, len: shape.Len(), node: n}, shape)
-	y.value.frozen = false // the tangent may vary even if the value does not
+	dy := ir.Dense(&ir.Value{Elem: y.view.Value.Elem, Len: shape.Len(), Node: n}, shape)
+	y.view.Value.Frozen = false // the tangent may vary even if the value does not
 	dual := *n
-	dual.body = body
-	dual.operands = append(slices.Clone(n.operands), dx.as("dx"), operand{name: "dy", view: dy, stored: true})
-	n.dual = &dual
+	dual.Body = body
+	dual.Operands = append(slices.Clone(n.Operands), dx.as("dx"), ir.Operand{Name: "dy", View: dy, Stored: true})
+	n.Dual = &dual
 	return g.tensor(dy)
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/remeanflow/remeanflow/gpu/internal/compile"
+	"github.com/remeanflow/remeanflow/gpu/internal/ir"
 	"github.com/remeanflow/remeanflow/shaders"
 )
 
@@ -11,7 +13,7 @@ import (
 // no cost, so a linear layer is x.MatMul(weight.T()). Only x may carry a tangent.
 func (x *Tensor) MatMul(w *Tensor) *Tensor {
 	g := x.graph
-	if len(x.shape) < 2 || len(w.shape) != 2 {
+	if len(x.view.Shape) < 2 || len(w.view.Shape) != 2 {
 		return g.Fail(fmt.Errorf("matmul %v·%v: want […,K]·[K,N]", x, w))
 	}
 	if x.Dim(-1) != w.Dim(0) {
@@ -19,7 +21,7 @@ func (x *Tensor) MatMul(w *Tensor) *Tensor {
 	}
 	flat := func(t *Tensor) factor { return t.Reshape(-1, t.Dim(-1)).factor() }
 	y := g.valuesOnly(func() *Tensor {
-		return g.multiply(flat(x), w.T().factor(), maxChunk).Reshape(x.shape.with(len(x.shape)-1, w.Dim(1))...)
+		return g.multiply(flat(x), w.T().factor(), maxChunk).Reshape(x.view.Shape.With(len(x.view.Shape)-1, w.Dim(1))...)
 	})
 	return y.derive("matmul",
 		edge{
@@ -41,7 +43,7 @@ const maxChunk = 1 << 14
 
 // A factor is an operand of products: matrices [layers…,outer,depth], summed along depth.
 type factor struct {
-	operand
+	ir.Operand
 	patches      *shaders.Patches // if set, the matrix is patches of the operand
 	layers       Shape
 	outer, depth int
@@ -50,15 +52,15 @@ type factor struct {
 
 // factor presents matrices so that their quads are contiguous.
 func (x *Tensor) factor() factor {
-	rows, cols := len(x.shape)-2, len(x.shape)-1
+	rows, cols := len(x.view.Shape)-2, len(x.view.Shape)-1
 	if rows < 0 { // a failure's placeholder
 		return factor{}
 	}
-	f := factor{operand: x.as(""), layers: x.shape[:rows], outer: x.shape[rows], depth: x.shape[cols], alongDepth: true}
+	f := factor{Operand: x.as(""), layers: x.view.Shape[:rows], outer: x.view.Shape[rows], depth: x.view.Shape[cols], alongDepth: true}
 	if x.columnMajor() {
-		f.shape, f.strides, f.alongDepth = slices.Clone(f.shape), slices.Clone(f.strides), false
-		slices.Reverse(f.shape[rows:])
-		slices.Reverse(f.strides[rows:])
+		f.Shape, f.Strides, f.alongDepth = slices.Clone(f.Shape), slices.Clone(f.Strides), false
+		slices.Reverse(f.Shape[rows:])
+		slices.Reverse(f.Strides[rows:])
 	}
 	return f
 }
@@ -69,25 +71,25 @@ func (f factor) transposed() factor {
 }
 
 // named describes the factor to a shader.
-func (f factor) named(name string) (shaders.Factor, operand) {
+func (f factor) named(name string) (shaders.Factor, ir.Operand) {
 	described := shaders.Factor{Name: name, Rows: f.depth, AlongK: f.alongDepth}
 	if f.alongDepth {
 		described.Rows = f.outer
 	}
-	if f.name = name; f.patches != nil {
+	if f.Name = name; f.patches != nil {
 		patches := *f.patches
-		patches.Name, f.name = name, name+"_pixels"
+		patches.Name, f.Name = name, name+"_pixels"
 		described.Patches = &patches
 	}
-	return described, f.operand
+	return described, f.Operand
 }
 
 // contractRows is aᵀ·b, the form of a weight's gradient: a long sum with a small
 // result. On a GPU the sum is cut until there are workgroups to fill the device.
 func (g *Graph) contractRows(a, b factor) *Tensor {
 	chunk := maxChunk
-	if g.schedule == Tiled {
-		parts := max(busyWorkgroups/(a.layers.Len()*ceilDiv(a.depth, 128)*ceilDiv(b.depth, 128)), 1)
+	if g.target.Schedule == Tiled {
+		parts := max(2*g.target.Multiprocessors/(a.layers.Len()*ceilDiv(a.depth, 128)*ceilDiv(b.depth, 128)), 1)
 		chunk = min(max(roundUp(ceilDiv(a.outer, parts), 16), 256), maxChunk)
 	}
 	return g.multiply(a.transposed(), b.transposed(), chunk).storedAs(f32)
@@ -99,19 +101,19 @@ func (g *Graph) multiply(a, b factor, chunk int) *Tensor {
 		return g.Scalar(0)
 	}
 	p := shaders.Product{M: a.outer, K: a.depth, N: b.outer, Layers: a.layers.Len(), Chunk: min(chunk, a.depth), Elem: f32}
-	var left, right operand
+	var left, right ir.Operand
 	p.A, left = a.named("a")
 	p.B, right = b.named("b")
 	if g.half {
 		p.Elem, left, right = f16, g.narrowed(left), g.narrowed(right)
 	}
-	bodies, err := g.schedule.product(p)
+	bodies, err := compile.Tilings(p, g.target)
 	if err != nil {
 		return g.Fail(err)
 	}
-	parts := g.emit(Shape{ceilDiv(p.K, p.Chunk), p.Layers * p.M, p.N}, &node{
-		body: bodies[0], variants: bodies, operands: []operand{left, right},
-		flops: 2 * float64(p.Layers*p.M) * float64(p.N) * float64(p.K),
+	parts := g.emit(Shape{ceilDiv(p.K, p.Chunk), p.Layers * p.M, p.N}, &ir.Node{
+		Body: bodies[0], Variants: bodies, Operands: []ir.Operand{left, right},
+		FLOPs: 2 * float64(p.Layers*p.M) * float64(p.N) * float64(p.K),
 	})
 	if g.err != nil {
 		return parts
@@ -123,6 +125,6 @@ func (g *Graph) multiply(a, b factor, chunk int) *Tensor {
 }
 
 func (x *Tensor) columnMajor() bool {
-	last := len(x.shape) - 1
-	return last > 0 && x.strides[last-1] == 1 && x.strides[last] != 1
+	last := len(x.view.Shape) - 1
+	return last > 0 && x.view.Strides[last-1] == 1 && x.view.Strides[last] != 1
 }

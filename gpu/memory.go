@@ -2,95 +2,108 @@ package gpu
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
+	"maps"
 	"slices"
+	"sync"
 
 	"github.com/remeanflow/remeanflow/gpu/device"
+	"github.com/remeanflow/remeanflow/gpu/internal/compile"
+	"github.com/remeanflow/remeanflow/gpu/internal/ir"
 )
 
-// A slot is a buffer that temporaries take turns in. They get whole buffers
-// because one dispatch cannot both read and write parts of a single arena.
-type slot struct {
-	bytes  int
-	buffer *device.Buffer
+// memory backs the buffers that programs name with those of one device.
+type memory struct {
+	mu    sync.Mutex
+	owned map[*ir.Buffer]*device.Buffer // by arenas
+
+	// All plans share their scratch buffers, since they run one at a time.
+	running sync.Mutex             // held while a plan is submitted
+	users   map[*device.Buffer]int // plans that use each scratch buffer
 }
 
-// assignSlots gives each temporary a slot, from the kernel that stores it to
-// the last one that reads it.
-func assignSlots(kernels []*kernel, temporary func(*value) bool) (map[*value]*slot, []*slot) {
-	lastUse := map[*value]*kernel{}
-	for _, k := range kernels {
-		for _, o := range k.operands {
-			lastUse[o.value] = k
-		}
+func (e *Engine) allocate(bytes int) (*device.Buffer, error) {
+	buffer, err := e.device.NewBuffer(bytes)
+	if errors.Is(err, device.ErrOutOfMemory) {
+		err = fmt.Errorf("%w: %w", ErrTooLarge, err)
 	}
-	assigned := map[*value]*slot{}
-	var all, free []*slot // free is sorted by size
-	for _, k := range kernels {
-		for _, o := range k.operands {
-			if !o.stored || !temporary(o.value) {
-				continue
-			}
-			// Take the smallest free slot that fits, or else grow the largest.
-			// A small, long-lived value must not hold on to a large slot.
-			bytes := bytesFor(o.value.words())
-			i, _ := slices.BinarySearchFunc(free, bytes, func(s *slot, bytes int) int { return s.bytes - bytes })
-			s := &slot{}
-			if i = min(i, len(free)-1); i >= 0 && free[i].bytes <= 4*bytes {
-				s = free[i]
-				free = slices.Delete(free, i, i+1)
-			} else {
-				all = append(all, s)
-			}
-			s.bytes = max(s.bytes, bytes)
-			assigned[o.value] = s
-		}
-		for _, o := range k.operands {
-			if s := assigned[o.value]; s != nil && lastUse[o.value] == k {
-				free = append(free, s)
-				delete(lastUse, o.value)
-			}
-		}
-		slices.SortStableFunc(free, bySize)
-	}
-	return assigned, all
+	return buffer, err
 }
 
-func bySize(a, b *slot) int { return cmp.Compare(a.bytes, b.bytes) }
-
-// borrow backs slots with the engine's scratch buffers, adding to them as needed.
-// Slots keep what they got even if it fails, for giveBack.
-func (e *Engine) borrow(slots []*slot) error {
-	e.scratch.Lock()
-	defer e.scratch.Unlock()
-	taken := map[*device.Buffer]bool{}
-	for _, s := range slices.Backward(slices.SortedStableFunc(slices.Values(slots), bySize)) {
-		for b := range e.scratch.users {
-			if !taken[b] && b.Size() >= s.bytes && (s.buffer == nil || b.Size() < s.buffer.Size()) {
-				s.buffer = b
-			}
+// own backs buffers until the arena is released. Offline, it only checks their sizes.
+func (a *Arena) own(buffers ...*ir.Buffer) error {
+	e := a.engine
+	for _, b := range buffers {
+		if err := compile.CheckFits(b.Bytes, e.target); err != nil {
+			return err
 		}
-		if s.buffer == nil {
-			var err error
-			if s.buffer, err = e.allocate(s.bytes); err != nil {
-				return err
-			}
+		if e.Offline() {
+			continue
 		}
-		taken[s.buffer] = true
-		e.scratch.users[s.buffer]++
+		backing, err := e.allocate(b.Bytes)
+		if err != nil {
+			return err
+		}
+		e.memory.mu.Lock()
+		e.memory.owned[b] = backing
+		e.memory.mu.Unlock()
+		a.releases = append(a.releases, func() {
+			e.memory.mu.Lock()
+			defer e.memory.mu.Unlock()
+			delete(e.memory.owned, b)
+			backing.Release()
+		})
 	}
 	return nil
 }
 
-func (e *Engine) giveBack(slots []*slot) {
-	e.scratch.Lock()
-	defer e.scratch.Unlock()
-	for _, s := range slots {
-		if s.buffer == nil {
-			continue
+// backing finds a buffer that an arena owns.
+func (e *Engine) backing(b *ir.Buffer) (*device.Buffer, error) {
+	if e.Offline() {
+		return nil, errOffline
+	}
+	e.memory.mu.Lock()
+	defer e.memory.mu.Unlock()
+	if backing := e.memory.owned[b]; backing != nil {
+		return backing, nil
+	}
+	return nil, errors.New("an array has been released, or belongs to another device")
+}
+
+// A loan is the scratch buffers that back one pass's.
+type loan map[*ir.Buffer]*device.Buffer
+
+// borrow takes the engine's scratch buffers, adding to them as needed. Give the loan back
+// even if it fails.
+func (e *Engine) borrow(scratch []*ir.Buffer) (_ loan, err error) {
+	m := e.memory
+	m.running.Lock()
+	defer m.running.Unlock()
+	lent := loan{}
+	free := slices.SortedFunc(maps.Keys(m.users), func(a, b *device.Buffer) int { return cmp.Compare(a.Size(), b.Size()) })
+	for _, b := range slices.SortedStableFunc(slices.Values(scratch), func(a, b *ir.Buffer) int { return cmp.Compare(b.Bytes, a.Bytes) }) {
+		var backing *device.Buffer
+		if i := slices.IndexFunc(free, func(f *device.Buffer) bool { return f.Size() >= b.Bytes }); i >= 0 {
+			backing = free[i]
+			free = slices.Delete(free, i, i+1)
+		} else if backing, err = e.allocate(b.Bytes); err != nil {
+			return lent, err
 		}
-		if e.scratch.users[s.buffer]--; e.scratch.users[s.buffer] == 0 {
-			delete(e.scratch.users, s.buffer)
-			s.buffer.Release()
+		lent[b] = backing
+		m.users[backing]++
+	}
+	return lent, nil
+}
+
+func (e *Engine) giveBack(lent loan) {
+	m := e.memory
+	m.running.Lock()
+	defer m.running.Unlock()
+	for _, backing := range lent {
+		if m.users[backing]--; m.users[backing] == 0 {
+			delete(m.users, backing)
+			backing.Release()
 		}
 	}
 }

@@ -14,18 +14,18 @@ func (x *Tensor) UnitNorm(epsilon float64) *Tensor { return x.norm(shaders.Norm{
 // norm gives the value and the tangent from one kernel.
 func (x *Tensor) norm(body shaders.Norm) *Tensor {
 	g := x.graph
-	body.Teams, body.Cols = g.teams(x.shape.rows(), x.shape.cols()), x.shape.cols()
-	y := g.kernel(x.shape, body, x.as("x"))
+	body.Teams, body.Cols = g.teams(x.view.Shape.Rows(), x.view.Shape.Cols()), x.view.Shape.Cols()
+	y := g.kernel(x.view.Shape, body, x.as("x"))
 
 	e := edge{from: x, gradient: func(gy *Tensor) *Tensor {
 		backward := body
 		backward.DualRows, backward.Gradient = body.Rows, true
-		return g.kernel(x.shape, backward, x.as("x"), gy.as("dx"))
+		return g.kernel(x.view.Shape, backward, x.as("x"), gy.as("dx"))
 	}}
-	if len(x.shape) > 1 {
+	if len(x.view.Shape) > 1 {
 		e.tangent = func(dx *Tensor) *Tensor {
 			dual := body
-			dual.DualRows = dx.shape.rows()
+			dual.DualRows = dx.view.Shape.Rows()
 			return g.emitDual(y, dx, dual)
 		}
 	}
@@ -38,9 +38,9 @@ func (x *Tensor) GroupNorm(groups int, epsilon float64) *Tensor {
 	b, c := x.Dim(0), x.Dim(-1)
 	mean := func(x *Tensor) *Tensor {
 		channels := x.Mean(1).Reshape(b, groups, -1)
-		return channels.Mean(2).Broadcast(channels.shape...).Reshape(b, 1, c)
+		return channels.Mean(2).Broadcast(channels.view.Shape...).Reshape(b, 1, c)
 	}
 	pixels := x.Reshape(b, -1, c)
 	centred := pixels.Sub(mean(pixels))
-	return centred.Mul(mean(centred.Mul(centred)).Shift(epsilon).Pow(-0.5)).Reshape(x.shape...)
+	return centred.Mul(mean(centred.Mul(centred)).Shift(epsilon).Pow(-0.5)).Reshape(x.view.Shape...)
 }

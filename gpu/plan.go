@@ -2,26 +2,25 @@ package gpu
 
 import (
 	"context"
-	"fmt"
-	"slices"
 	"time"
 
 	"github.com/remeanflow/remeanflow/gpu/device"
-	"github.com/remeanflow/remeanflow/shaders"
+	"github.com/remeanflow/remeanflow/gpu/internal/ir"
 )
 
-// A Plan is a compiled graph: a fixed series of dispatches, cut into short
+// A Plan is a program that is loaded: a fixed series of dispatches, cut into short
 // submissions.
 type Plan struct {
 	engine      *Engine
+	program     *Program
+	chosen      []int // each dispatch's variant
 	submissions []submission
-	kernels     []Kernel
-	slots       []*slot
+	scratch     loan
 }
 
 type submission struct {
 	dispatches []*device.Dispatch
-	writes     []device.Region // of arrays
+	writes     []ir.Region // of arrays
 }
 
 func (p *Plan) dispatches() (all []*device.Dispatch) {
@@ -41,110 +40,29 @@ type Kernel struct {
 	Elapsed time.Duration
 }
 
-// submissionWork is the FLOPs in one submission: about a tenth of a second on
-// the slowest device of each kind.
-func (e *Engine) submissionWork() float64 {
-	switch e.device.Info().Kind {
-	case device.Software:
-		return 1e9
-	case device.Discrete:
-		return 2e11
-	default:
-		return 2e10
-	}
-}
-
-func (e *Engine) newPlan(ctx context.Context, nodes, writes []*node, kept map[*value]*Array) (_ *Plan, err error) {
-	p := &Plan{engine: e}
-	defer func() {
-		if err != nil {
-			p.release()
-		}
-	}()
-
-	f := fuse(nodes, writes, kept, e.device.Limits().Bindings)
-	kernels := make([]*kernel, len(f.groups))
-	for i, g := range f.groups {
-		kernels[i] = f.kernel(g)
-	}
-
-	var assigned map[*value]*slot
-	assigned, p.slots = assignSlots(kernels, func(v *value) bool { return v.array == nil && kept[v] == nil })
-	if err := e.borrow(p.slots); err != nil {
-		return nil, err
-	}
-	region := func(v *value) device.Region {
-		switch {
-		case v.array != nil:
-			return v.array.region()
-		case kept[v] != nil:
-			return kept[v].region()
-		default:
-			return device.Region{Buffer: assigned[v].buffer, Size: bytesFor(v.words())}
-		}
-	}
-
-	room := 0.0
-	for i, k := range kernels {
-		if err := e.tune(ctx, k, region); err != nil {
-			return nil, err
-		}
-		dispatch, err := e.prepare(k, region)
-		if err != nil {
-			return nil, err
-		}
-		p.kernels = append(p.kernels, k.describe(f.groups[i]))
-		if room -= k.work(); room < 0 {
-			p.submissions = append(p.submissions, submission{})
-			room = e.submissionWork() - k.work()
-		}
-		last := &p.submissions[len(p.submissions)-1]
-		last.dispatches = append(last.dispatches, dispatch)
-		for _, o := range k.operands {
-			if o.stored && o.value.array != nil {
-				last.writes = append(last.writes, region(o.value))
-			}
-		}
-	}
-	return p, nil
-}
-
-func (e *Engine) prepare(k *kernel, region func(*value) device.Region) (*device.Dispatch, error) {
-	if n := k.body.Iterations(); n > shaders.LoopBudget && e.device.Info().Kind == device.Software {
-		return nil, fmt.Errorf("%s would loop %d times in one invocation, and a software driver may stop at %d",
-			k.body.Name(), n, shaders.LoopBudget)
-	}
-	bound, err := k.bind(region)
-	if err != nil {
-		return nil, err
-	}
-	dispatch, err := e.device.Prepare(bound)
-	if err != nil {
-		return nil, fmt.Errorf("compile %w", err)
-	}
-	return dispatch, nil
-}
-
-func (k *kernel) describe(g *group) Kernel {
-	described := Kernel{Name: k.body.Name(), Result: Shape{g.rows, g.cols}, Stores: len(k.tail.Outputs), FLOPs: k.flops}
-	if detail, ok := k.body.(fmt.Stringer); ok {
-		described.Detail = detail.String()
-	}
-	return described
-}
-
 // Run submits the plan, and returns without waiting for it to finish unless the
 // device's queue is full. If ctx ends first, some of its writes may have happened.
 func (p *Plan) Run(ctx context.Context) error { return p.RunHanding(ctx, nil, nil) }
 
 // Kernels lists the dispatches in order, untimed.
-func (p *Plan) Kernels() []Kernel { return slices.Clone(p.kernels) }
+func (p *Plan) Kernels() (kernels []Kernel) {
+	for i, d := range p.program.Dispatches {
+		kernels = append(kernels, Kernel{Name: d.Name, Detail: d.Variants[p.chosen[i]].Detail, Result: d.Result, Stores: d.Stores, FLOPs: d.FLOPs})
+	}
+	return kernels
+}
+
+// Program is what the plan was loaded from.
+func (p *Plan) Program() *Program { return p.program }
 
 // Profile runs the plan one dispatch at a time, each repeated, and lists them
 // with their mean times. What the plan accumulates is meaningless afterwards.
 func (p *Plan) Profile(ctx context.Context, repeats int) (_ []Kernel, err error) {
-	p.engine.scratch.Lock()
-	defer p.engine.scratch.Unlock()
+	if p.engine.Offline() {
+		return nil, errOffline
+	}
+	p.engine.memory.running.Lock()
+	defer p.engine.memory.running.Unlock()
 	kernels := p.Kernels()
 	for i, dispatch := range p.dispatches() {
 		if kernels[i].Elapsed, err = p.engine.timeDispatch(ctx, dispatch, repeats); err != nil {
@@ -156,8 +74,8 @@ func (p *Plan) Profile(ctx context.Context, repeats int) (_ []Kernel, err error)
 
 // ScratchBytes is the memory that the plan's temporaries need.
 func (p *Plan) ScratchBytes() (bytes int) {
-	for _, s := range p.slots {
-		bytes += device.Footprint(s.bytes)
+	for _, b := range p.program.Scratch {
+		bytes += device.Footprint(b.Bytes)
 	}
 	return bytes
 }
@@ -166,5 +84,5 @@ func (p *Plan) release() {
 	for _, dispatch := range p.dispatches() {
 		dispatch.Release()
 	}
-	p.engine.giveBack(p.slots)
+	p.engine.giveBack(p.scratch)
 }

@@ -18,12 +18,12 @@ func (x *Tensor) pool(body shaders.Pool) *Tensor {
 	if body.Stride == 1 {
 		body.Padding = 1
 	}
-	if len(x.shape) != 4 || body.Stride < 1 || min(x.Dim(1), x.Dim(2))+2*body.Padding < 3 {
+	if len(x.view.Shape) != 4 || body.Stride < 1 || min(x.Dim(1), x.Dim(2))+2*body.Padding < 3 {
 		return x.graph.Fail(fmt.Errorf("pool of %v at stride %d: want [B,H,W,C] that hold a window", x, body.Stride))
 	}
 	body.In = x.size()
 	body.Out = body.In.Add(image.Pt(2*body.Padding-3, 2*body.Padding-3)).Div(body.Stride).Add(image.Pt(1, 1))
 	shape := Shape{x.Dim(0), body.Out.Y, body.Out.X, x.Dim(3)}
-	body.Quads = shaders.Quads{Rows: shape.rows(), Cols: shape.cols()}
+	body.Quads = shaders.Quads{Rows: shape.Rows(), Cols: shape.Cols()}
 	return x.graph.kernel(shape, body, x.as("x"))
 }

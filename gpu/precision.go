@@ -50,7 +50,7 @@ func (e *Engine) Precision() Precision {
 // Offers reports why the engine cannot work in a precision.
 func (e *Engine) Offers(p Precision) error {
 	switch {
-	case p != Half || e.device.Limits().Half:
+	case p != Half || e.target.Half:
 		return p.Check()
 	case device.BuiltWithHalf:
 		return fmt.Errorf("this build has f16, but %s does not; use the precision f32", e.device.Info().Name)
@@ -76,7 +76,7 @@ func (e *Engine) Settle(ctx context.Context, p Precision, trial Trial) (_ Precis
 	if p != Auto {
 		return cmp.Or(p, Single), "", e.Offers(p)
 	}
-	if !e.device.Limits().Half {
+	if !e.target.Half {
 		return Single, "", nil
 	}
 	want, slow, err := trial(ctx, e.In(Single))

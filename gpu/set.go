@@ -3,7 +3,7 @@ package gpu
 import (
 	"fmt"
 
-	"github.com/remeanflow/remeanflow/gpu/device"
+	"github.com/remeanflow/remeanflow/gpu/internal/ir"
 )
 
 // A Spec names one array of a [Set].
@@ -22,35 +22,27 @@ type Set struct {
 
 // NewSet allocates a set of zeros.
 func (a *Arena) NewSet(specs []Spec) (*Set, error) {
-	s := &Set{arrays: map[string]*Array{}}
-	var pending []*Array
-	size := 0
-	flush := func() error {
-		pack := a.Floats(size / 4)
-		for _, array := range pending {
-			array.buffer = pack.buffer
-		}
-		s.packs, pending, size = append(s.packs, pack), nil, 0
-		return pack.err
-	}
-	for _, spec := range specs {
-		if err := spec.Shape.check(); err != nil {
+	sizes := make([]int, len(specs))
+	for i, spec := range specs {
+		if err := spec.Shape.Check(); err != nil {
 			return nil, fmt.Errorf("%s: %w", spec.Name, err)
 		}
-		bytes := roundUp(4*spec.Shape.Len(), device.Alignment)
-		if size > 0 && size+bytes > a.engine.device.Limits().BindingBytes {
-			if err := flush(); err != nil {
-				return nil, err
-			}
-		}
-		s.arrays[spec.Name] = &Array{name: spec.Name, dtype: f32, shape: spec.Shape, offset: size}
-		pending = append(pending, s.arrays[spec.Name])
-		size += bytes
+		sizes[i] = 4 * spec.Shape.Len()
 	}
-	if size == 0 {
-		return s, nil
+	regions, buffers := ir.Pack(sizes, a.engine.target.BindingBytes)
+	s := &Set{arrays: map[string]*Array{}}
+	for i, spec := range specs {
+		s.arrays[spec.Name] = a.engine.floatsAt(regions[i], spec)
 	}
-	return s, flush()
+	for _, b := range buffers {
+		s.packs = append(s.packs, a.engine.floatsAt(b.Whole(), Spec{Shape: Shape{b.Bytes / 4}}))
+	}
+	return s, a.own(buffers...)
+}
+
+// floatsAt is an array in memory that something else owns.
+func (e *Engine) floatsAt(r ir.Region, spec Spec) *Array {
+	return &Array{data: ir.Array{Name: spec.Name, Elem: f32, Shape: spec.Shape, Buffer: r.Buffer, Offset: r.Offset}, engine: e}
 }
 
 // Array returns the array of that name. If there is none, every use of the
@@ -59,5 +51,5 @@ func (s *Set) Array(name string) *Array {
 	if array := s.arrays[name]; array != nil {
 		return array
 	}
-	return &Array{name: name, err: fmt.Errorf("there is no array named %s", name)}
+	return &Array{data: ir.Array{Name: name}, err: fmt.Errorf("there is no array named %s", name)}
 }

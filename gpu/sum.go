@@ -4,6 +4,7 @@ import (
 	"math/bits"
 	"slices"
 
+	"github.com/remeanflow/remeanflow/gpu/internal/ir"
 	"github.com/remeanflow/remeanflow/shaders"
 )
 
@@ -13,7 +14,7 @@ func (x *Tensor) Sum(axis int) *Tensor {
 	if !ok {
 		return x
 	}
-	e := edge{from: x, gradient: func(gy *Tensor) *Tensor { return gy.Broadcast(x.shape...) }}
+	e := edge{from: x, gradient: func(gy *Tensor) *Tensor { return gy.Broadcast(x.view.Shape...) }}
 	if axis > 0 {
 		e.tangent = func(dx *Tensor) *Tensor { return dx.Sum(axis) }
 	}
@@ -28,7 +29,7 @@ func (x *Tensor) Mean(axis int) *Tensor { return x.Sum(axis).Scale(1 / float64(x
 // the loop budget. The tree depends only on the length.
 func (x *Tensor) sumAxes(start, end int) *Tensor {
 	g := x.graph
-	outer, length, inner := x.shape[:start].Len(), x.shape[start:end].Len(), x.shape[end:]
+	outer, length, inner := x.view.Shape[:start].Len(), x.view.Shape[start:end].Len(), x.view.Shape[end:]
 	if length == 1 || g.err != nil {
 		return x
 	}
@@ -47,7 +48,7 @@ func (x *Tensor) sumAxes(start, end int) *Tensor {
 		sum.Product = len(terms) == 2
 		partial = g.kernel(Shape{quads.Rows, quads.Cols}, shaders.SumColumns{Quads: quads, Sum: sum}, terms...)
 	}
-	shape := slices.Concat(x.shape[:start], Shape{}.ranked(end-start), inner)
+	shape := slices.Concat(x.view.Shape[:start], Shape{}.Ranked(end-start), inner)
 	if partial = partial.storedAs(f32).Reshape(outer, -1, inner.Len()); g.err != nil {
 		return partial
 	}
@@ -56,15 +57,15 @@ func (x *Tensor) sumAxes(start, end int) *Tensor {
 
 // terms returns what a summing kernel reads, in the given shape. If x is a
 // product, that is its two factors, and the product need never be stored.
-func (x *Tensor) terms(shape Shape) []operand {
-	if n := x.value.node; n != nil && n.expression == product && x.whole() {
-		a, aFits := n.operands[0].reshaped(shape)
-		b, bFits := n.operands[1].reshaped(shape)
+func (x *Tensor) terms(shape Shape) []ir.Operand {
+	if n := x.view.Value.Node; n != nil && n.Expression == product && x.view.Whole() {
+		a, aFits := n.Operands[0].Reshaped(shape)
+		b, bFits := n.Operands[1].Reshaped(shape)
 		if aFits && bFits {
-			return []operand{{name: "x", view: a}, {name: "y", view: b}}
+			return []ir.Operand{{Name: "x", View: a}, {Name: "y", View: b}}
 		}
 	}
-	return []operand{x.Reshape(shape...).as("x")}
+	return []ir.Operand{x.Reshape(shape...).as("x")}
 }
 
 // teams launches a kernel that works along rows. On a GPU each invocation gets
@@ -72,9 +73,9 @@ func (x *Tensor) terms(shape Shape) []operand {
 // the loop budget forbids.
 func (g *Graph) teams(rows, cols int) shaders.Teams {
 	share := 16
-	if g.schedule == Direct {
+	if g.target.Schedule == Direct {
 		share = 1 << 15
 	}
 	team := min(1<<bits.Len(uint((cols-1)/share)), 256)
-	return shaders.Teams{Rows: rows, Team: team, Subgroups: g.subgroups && team > 1}
+	return shaders.Teams{Rows: rows, Team: team, Subgroups: g.target.Subgroups && !g.plain && team > 1}
 }

@@ -21,21 +21,21 @@ const winogradPoints = 36
 // is too coarse for it.
 func (g *Graph) suitsWinograd(x, w *Tensor, window Window) bool {
 	grid, narrowest := tileGrid(x.size()), 64
-	if g.schedule == Direct {
+	if g.target.Schedule == Direct {
 		narrowest = 32
 	}
 	window.Stride = max(window.Stride, 1) - 1
 	tiles := grid.X * grid.Y
 	return !g.plain && !g.half && w.size() == image.Pt(3, 3) && window == Same(3) &&
-		min(w.Dim(0), w.Dim(3)) >= narrowest && min(x.Dim(1), x.Dim(2)) >= 3 && (w.value.frozen || x.Dim(0)*tiles >= 24) &&
-		winogradPoints*tiles*max(w.Dim(0), w.Dim(3)) <= g.binding
+		min(w.Dim(0), w.Dim(3)) >= narrowest && min(x.Dim(1), x.Dim(2)) >= 3 && (w.view.Value.Frozen || x.Dim(0)*tiles >= 24) &&
+		winogradPoints*tiles*max(w.Dim(0), w.Dim(3)) <= g.target.BindingBytes/4
 }
 
 // winograd is [Tensor.Conv] for a 3×3 kernel that keeps the size. The gradients
 // transform x and w again, since their transforms are 2.25 and 4 times their size.
 func (x *Tensor) winograd(w *Tensor) *Tensor {
 	g, size := x.graph, x.size()
-	if channels := w.Dim(3); winogradPoints*w.Dim(0)*channels > g.binding {
+	if channels := w.Dim(3); winogradPoints*w.Dim(0)*channels > g.target.BindingBytes/4 {
 		part := func(start, n int) *Tensor { return x.Slice(3, start, n).winograd(w.Slice(3, start, n)) }
 		half := roundUp(channels/2, 4)
 		return part(0, half).Add(part(half, channels-half))
@@ -43,8 +43,8 @@ func (x *Tensor) winograd(w *Tensor) *Tensor {
 	at, bt, kernel := toomCook()
 	convolve := func(x *Tensor, weights factor) *Tensor {
 		products := g.multiply(x.toPoints(bt, 1).factor(), weights, maxChunk)
-		if n := products.value.node; n != nil { // count it as the convolution that it stands for
-			n.flops = 2 * 9 * float64(x.shape.Len()) * float64(weights.outer)
+		if n := products.view.Value.Node; n != nil { // count it as the convolution that it stands for
+			n.FLOPs = 2 * 9 * float64(x.view.Shape.Len()) * float64(weights.outer)
 		}
 		return products.toPixels(at, size)
 	}

@@ -21,6 +21,13 @@ type Teams struct {
 	Subgroups bool
 }
 
+func (t Teams) String() string {
+	if t.Subgroups {
+		return "by subgroups"
+	}
+	return ""
+}
+
 // A Teamed is a body that is launched in [Teams].
 type Teamed interface {
 	Body

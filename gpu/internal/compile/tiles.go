@@ -1,4 +1,4 @@
-package gpu
+package compile
 
 import (
 	"cmp"
@@ -9,20 +9,17 @@ import (
 	"github.com/remeanflow/remeanflow/shaders"
 )
 
-// busyWorkgroups fills an A100: two on each of its 108 multiprocessors.
-const busyWorkgroups = 216
-
 // A tiling is a kernel for a matrix product, with its estimated cost.
 type tiling struct {
 	body shaders.Body
 	cost float64
 }
 
-// product lists the few kernels that may be fastest for a matrix product, the likeliest
+// Tilings lists the few kernels that may be fastest for a matrix product, the likeliest
 // first. They all give the same bits.
-func (s Schedule) product(p shaders.Product) (bodies []shaders.Body, err error) {
+func Tilings(p shaders.Product, t Target) (bodies []shaders.Body, err error) {
 	var all []tiling
-	switch s {
+	switch t.Schedule {
 	case Direct:
 		all = directProducts(p)
 	case Textbook:
@@ -32,12 +29,12 @@ func (s Schedule) product(p shaders.Product) (bodies []shaders.Body, err error) 
 		}
 		return []shaders.Body{shaders.MatMulTextbook{Product: p}}, nil
 	default:
-		all = tiledProducts(p)
+		all = tiledProducts(p, t)
 	}
 	slices.SortStableFunc(all, func(a, b tiling) int { return cmp.Compare(a.cost, b.cost) })
-	for _, t := range all[:4] {
-		if t.cost <= 1.75*all[0].cost {
-			bodies = append(bodies, t.body)
+	for _, candidate := range all[:4] {
+		if candidate.cost <= 1.75*all[0].cost {
+			bodies = append(bodies, candidate.body)
 		}
 	}
 	return bodies, nil
@@ -46,13 +43,13 @@ func (s Schedule) product(p shaders.Product) (bodies []shaders.Body, err error) 
 // tiledProducts estimates when each tile would finish on a large GPU. Bigger
 // tiles do more arithmetic for each load, but waste more at the edges and may
 // leave multiprocessors idle. The efficiencies are estimates from that ratio.
-func tiledProducts(p shaders.Product) (all []tiling) {
+func tiledProducts(p shaders.Product, t Target) (all []tiling) {
 	for _, tile := range []struct {
 		m, n, span int
 		efficiency float64
 	}{{128, 128, 2, 1}, {128, 64, 2, 0.9}, {64, 128, 2, 0.9}, {64, 64, 1, 0.6}, {32, 32, 1, 0.4}} {
 		p.TileM, p.TileN = tile.m, tile.n
-		cost := float64(max(p.Workgroups(), busyWorkgroups/2)*tile.m*tile.n) / tile.efficiency
+		cost := float64(max(p.Workgroups(), t.Multiprocessors)*tile.m*tile.n) / tile.efficiency
 		all = append(all, tiling{shaders.MatMulTiled{Product: p, Span: tile.span}, cost})
 	}
 	return all

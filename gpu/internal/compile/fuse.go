@@ -1,30 +1,34 @@
-package gpu
+package compile
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/remeanflow/remeanflow/gpu/internal/ir"
+)
 
 // A group is the nodes of one kernel: at most one with a body, and the
 // elementwise steps of its tail. They all have the same rows and columns.
 type group struct {
-	head       *node
-	steps      []*node
+	head       *ir.Node
+	steps      []*ir.Node
 	rows, cols int
 	position   int // in the order of running
 }
 
-func (g *group) nodes() []*node {
+func (g *group) nodes() []*ir.Node {
 	if g.head == nil {
 		return g.steps
 	}
-	return append([]*node{g.head}, g.steps...)
+	return append([]*ir.Node{g.head}, g.steps...)
 }
 
 // A fusion is a division of nodes into groups.
 type fusion struct {
 	groups   []*group
-	maker    map[*value]*group
-	home     map[*node]*group
-	readers  map[*value][]*node
-	kept     map[*value]*Array
+	maker    map[*ir.Value]*group
+	home     map[*ir.Node]*group
+	readers  map[*ir.Value][]*ir.Node
+	kept     homes
 	bindings int // the most that one kernel may have
 }
 
@@ -32,17 +36,17 @@ type fusion struct {
 // of its inputs if it can, which cannot form a cycle. A group that found no body
 // to follow then moves into its first reader, or else into a kernel just before it.
 // Writes come last, each in the first kernel that is safe.
-func fuse(nodes, writes []*node, kept map[*value]*Array, bindings int) *fusion {
+func fuse(nodes, writes []*ir.Node, kept homes, bindings int) *fusion {
 	f := &fusion{
-		maker: map[*value]*group{}, home: map[*node]*group{}, readers: map[*value][]*node{},
+		maker: map[*ir.Value]*group{}, home: map[*ir.Node]*group{}, readers: map[*ir.Value][]*ir.Node{},
 		kept: kept, bindings: bindings,
 	}
-	arrayReaders := map[*Array][]*node{}
+	arrayReaders := map[*ir.Array][]*ir.Node{}
 	for _, n := range slices.Concat(nodes, writes) {
-		for _, o := range n.operands {
-			if !o.stored {
-				f.readers[o.value] = append(f.readers[o.value], n)
-				arrayReaders[o.value.array] = append(arrayReaders[o.value.array], n)
+		for _, o := range n.Operands {
+			if !o.Stored {
+				f.readers[o.Value] = append(f.readers[o.Value], n)
+				arrayReaders[o.Value.Array] = append(arrayReaders[o.Value.Array], n)
 			}
 		}
 	}
@@ -56,34 +60,34 @@ func fuse(nodes, writes []*node, kept map[*value]*Array, bindings int) *fusion {
 		f.rise(g)
 	}
 	for _, w := range writes {
-		f.place(w, arrayReaders[w.out.array])
+		f.place(w, arrayReaders[w.Out.Array])
 	}
 	f.groups = slices.DeleteFunc(f.groups, func(g *group) bool { return len(g.nodes()) == 0 })
 	return f
 }
 
 // place puts n after its inputs, and no earlier than the nodes in after.
-func (f *fusion) place(n *node, after []*node) {
+func (f *fusion) place(n *ir.Node, after []*ir.Node) {
 	var last *group
 	follow := func(g *group) {
 		if g != nil && (last == nil || g.position > last.position) {
 			last = g
 		}
 	}
-	for _, o := range n.operands {
-		follow(f.maker[o.value])
+	for _, o := range n.Operands {
+		follow(f.maker[o.Value])
 	}
 	for _, reader := range after {
 		follow(f.home[reader])
 	}
-	if n.body == nil && last != nil && f.admit(last, append(slices.Clip(last.steps), n)) {
+	if n.Body == nil && last != nil && f.admit(last, append(slices.Clip(last.steps), n)) {
 		return
 	}
-	g := &group{rows: n.rows, cols: n.cols, position: len(f.groups)}
-	if n.body != nil {
+	g := &group{rows: n.Rows, cols: n.Cols, position: len(f.groups)}
+	if n.Body != nil {
 		g.head = n
 	} else {
-		g.steps = []*node{n}
+		g.steps = []*ir.Node{n}
 	}
 	f.groups = append(f.groups, g)
 	f.record(g)
@@ -96,7 +100,7 @@ func (f *fusion) sink(g *group) {
 	}
 	var first *group
 	for _, n := range g.steps {
-		for _, reader := range f.readers[n.out] {
+		for _, reader := range f.readers[n.Out] {
 			if h := f.home[reader]; h != nil && h != g && (first == nil || h.position < first.position) {
 				first = h
 			}
@@ -116,8 +120,8 @@ func (f *fusion) rise(g *group) {
 	}
 	earliest := max(g.position-reach, 0)
 	for _, n := range g.steps {
-		for _, o := range n.operands {
-			if h := f.maker[o.value]; h != nil && h != g {
+		for _, o := range n.Operands {
+			if h := f.maker[o.Value]; h != nil && h != g {
 				earliest = max(earliest, h.position)
 			}
 		}
@@ -131,36 +135,36 @@ func (f *fusion) rise(g *group) {
 }
 
 // admit gives g these steps if they make a valid kernel.
-func (f *fusion) admit(g *group, steps []*node) bool {
+func (f *fusion) admit(g *group, steps []*ir.Node) bool {
 	trial := group{head: g.head, steps: steps}
 	nodes := trial.nodes()
 
 	// An invocation holds only its own quad of what the kernel makes or
 	// overwrites, so such things must be read by a step, element for element.
-	inTail, onTheSide, overwritten := map[*value]bool{}, map[*value]bool{}, map[*Array]bool{}
+	inTail, onTheSide, overwritten := map[*ir.Value]bool{}, map[*ir.Value]bool{}, map[*ir.Array]bool{}
 	for _, n := range nodes {
-		if n.out == nil || n.rows != g.rows || n.cols != g.cols {
+		if n.Out == nil || n.Rows != g.rows || n.Cols != g.cols {
 			return false
 		}
-		inTail[n.out] = true
-		overwritten[n.out.array] = n.out.array != nil
-		for _, o := range n.operands {
-			onTheSide[o.value] = onTheSide[o.value] || o.stored
+		inTail[n.Out] = true
+		overwritten[n.Out.Array] = n.Out.Array != nil
+		for _, o := range n.Operands {
+			onTheSide[o.Value] = onTheSide[o.Value] || o.Stored
 		}
 	}
-	bound := map[*value]bool{}
+	bound := map[*ir.Value]bool{}
 	for _, n := range nodes {
-		for _, o := range n.operands {
-			local := inTail[o.value] || overwritten[o.value.array]
-			if local && (n == g.head || !o.whole()) || onTheSide[o.value] && !o.stored {
+		for _, o := range n.Operands {
+			local := inTail[o.Value] || overwritten[o.Value.Array]
+			if local && (n == g.head || !o.Whole()) || onTheSide[o.Value] && !o.Stored {
 				return false
 			}
-			if !inTail[o.value] && o.value.literal == "" {
-				bound[o.value] = true
+			if !inTail[o.Value] && o.Value.Literal == "" {
+				bound[o.Value] = true
 			}
 		}
-		if f.escapes(n.out, nodes) {
-			bound[n.out] = true
+		if f.escapes(n.Out, nodes) {
+			bound[n.Out] = true
 		}
 	}
 	if len(bound) > f.bindings {
@@ -173,17 +177,17 @@ func (f *fusion) admit(g *group, steps []*node) bool {
 
 func (f *fusion) record(g *group) {
 	for _, n := range g.nodes() {
-		f.home[n], f.maker[n.out] = g, g
-		for _, o := range n.operands {
-			if o.stored {
-				f.maker[o.value] = g
+		f.home[n], f.maker[n.Out] = g, g
+		for _, o := range n.Operands {
+			if o.Stored {
+				f.maker[o.Value] = g
 			}
 		}
 	}
 }
 
 // escapes reports whether v is needed outside these nodes, and so must be stored.
-func (f *fusion) escapes(v *value, nodes []*node) bool {
-	return v.array != nil || f.kept[v] != nil ||
-		slices.ContainsFunc(f.readers[v], func(n *node) bool { return !slices.Contains(nodes, n) })
+func (f *fusion) escapes(v *ir.Value, nodes []*ir.Node) bool {
+	return v.Array != nil || f.kept.has(v) ||
+		slices.ContainsFunc(f.readers[v], func(n *ir.Node) bool { return !slices.Contains(nodes, n) })
 }

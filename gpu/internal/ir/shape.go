@@ -1,4 +1,4 @@
-package gpu
+package ir
 
 import (
 	"fmt"
@@ -21,8 +21,8 @@ func (s Shape) Len() int {
 
 func (s Shape) String() string { return strings.ReplaceAll(fmt.Sprint([]int(s)), " ", ",") }
 
-// check refuses what a kernel's 32-bit indexes could not reach.
-func (s Shape) check() error {
+// Check refuses what a kernel's 32-bit indexes could not reach.
+func (s Shape) Check() error {
 	n := 1
 	for _, size := range s {
 		if size < 1 {
@@ -36,24 +36,25 @@ func (s Shape) check() error {
 	return nil
 }
 
-// cols is the size of the last axis. Kernels see a tensor as rows × cols.
-func (s Shape) cols() int {
+// Cols is the size of the last axis. Kernels see a tensor as rows × cols.
+func (s Shape) Cols() int {
 	if len(s) == 0 {
 		return 1
 	}
 	return s[len(s)-1]
 }
 
-func (s Shape) rows() int { return s.Len() / s.cols() }
+// Rows is the product of the other axes.
+func (s Shape) Rows() int { return s.Len() / s.Cols() }
 
-// with returns a copy that has another size on one axis.
-func (s Shape) with(axis, size int) Shape {
+// With returns a copy that has another size on one axis.
+func (s Shape) With(axis, size int) Shape {
 	s = slices.Clone(s)
 	s[axis] = size
 	return s
 }
 
-// ranked returns a copy with leading ones, up to a rank.
-func (s Shape) ranked(rank int) Shape {
+// Ranked returns a copy with leading ones, up to a rank.
+func (s Shape) Ranked(rank int) Shape {
 	return append(slices.Repeat(Shape{1}, max(rank-len(s), 0)), s...)
 }

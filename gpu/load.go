@@ -1,0 +1,183 @@
+package gpu
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/remeanflow/remeanflow/gpu/device"
+	"github.com/remeanflow/remeanflow/gpu/internal/compile"
+)
+
+// A Program is a compiled graph, as plain data. Its Dispatches each have WGSL sources, a
+// grid, the regions of buffers that they bind, and their FLOPs and bytes. Its Scratch and
+// Constants are the buffers that it needs besides the graph's arrays, and the passes of its
+// Setup fill the constants.
+type Program = compile.Program
+
+// Compile turns a graph into a program for the graph's target. It touches no device. The
+// error wraps [ErrTooLarge] if a tensor does not fit a binding.
+func (g *Graph) Compile() (*Program, error) {
+	if g.err != nil {
+		return nil, g.err
+	}
+	return compile.Compile(g.work, g.target)
+}
+
+// Compile is [Graph.Compile] for the limits of the arena's engine, and then [Arena.Load].
+func (a *Arena) Compile(ctx context.Context, g *Graph) (*Plan, error) {
+	if g.err != nil {
+		return nil, g.err
+	}
+	program, err := compile.Compile(g.work, a.engine.target)
+	if err != nil {
+		return nil, err
+	}
+	return a.Load(ctx, program)
+}
+
+// Load turns a program into a plan that the arena owns. It fills the program's constants
+// last of all. The error wraps [ErrTooLarge] if the plan does not fit the device's memory.
+func (a *Arena) Load(ctx context.Context, program *Program) (*Plan, error) {
+	if err := a.own(program.Constants...); err != nil {
+		return nil, err
+	}
+	e := a.engine
+	if e.Offline() {
+		return &Plan{engine: e, program: program, chosen: make([]int, len(program.Dispatches))}, nil
+	}
+	plan, err := e.newPlan(ctx, program)
+	if err != nil {
+		return nil, err
+	}
+	a.releases = append(a.releases, plan.release)
+	for _, pass := range program.Setup {
+		if err := e.setUp(ctx, pass); err != nil {
+			return nil, err
+		}
+	}
+	return plan, nil
+}
+
+// setUp runs a pass once.
+func (e *Engine) setUp(ctx context.Context, pass compile.Pass) error {
+	stage := e.NewArena()
+	defer stage.Release()
+	if err := stage.own(pass.Staged...); err != nil {
+		return err
+	}
+	for _, u := range pass.Uploads {
+		if err := e.upload(ctx, u); err != nil {
+			return err
+		}
+	}
+	if len(pass.Dispatches) == 0 {
+		return nil
+	}
+	plan, err := e.newPlan(ctx, &Program{Pass: pass})
+	if err != nil {
+		return err
+	}
+	defer plan.release()
+	if err := plan.Run(ctx); err != nil {
+		return err
+	}
+	return e.Wait(ctx)
+}
+
+func (e *Engine) upload(ctx context.Context, u compile.Upload) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	data, err := u.Load()
+	if err != nil {
+		return err
+	}
+	buffer, err := e.backing(u.Buffer)
+	if err != nil {
+		return err
+	}
+	return buffer.Write(u.Offset, bytesOf(data))
+}
+
+// newPlan builds the pipelines and bind groups of a program's run.
+func (e *Engine) newPlan(ctx context.Context, program *Program) (_ *Plan, err error) {
+	p := &Plan{engine: e, program: program}
+	defer func() {
+		if err != nil {
+			p.release()
+		}
+	}()
+	if p.scratch, err = e.borrow(program.Scratch); err != nil {
+		return nil, err
+	}
+	room := 0.0
+	for _, d := range program.Dispatches {
+		if ctx.Err() != nil {
+			return nil, context.Cause(ctx)
+		}
+		bindings, err := p.bind(d)
+		if err != nil {
+			return nil, err
+		}
+		chosen, err := p.tune(ctx, d, bindings)
+		if err != nil {
+			return nil, err
+		}
+		dispatch, err := e.prepare(d, d.Variants[chosen], bindings)
+		if err != nil {
+			return nil, err
+		}
+		if room -= d.Work(); room < 0 {
+			p.submissions = append(p.submissions, submission{})
+			room = e.submissionWork() - d.Work()
+		}
+		last := &p.submissions[len(p.submissions)-1]
+		p.chosen, last.dispatches = append(p.chosen, chosen), append(last.dispatches, dispatch)
+		for _, b := range d.Bindings {
+			if p.outlives(b) {
+				last.writes = append(last.writes, b.Region)
+			}
+		}
+	}
+	return p, nil
+}
+
+// outlives reports whether what a dispatch writes to a binding lasts beyond the run.
+func (p *Plan) outlives(b compile.Binding) bool { return b.Stored && p.scratch[b.Buffer] == nil }
+
+// bind finds a dispatch's memory on the device.
+func (p *Plan) bind(d compile.Dispatch) (bindings []device.Binding, err error) {
+	for _, b := range d.Bindings {
+		buffer := p.scratch[b.Buffer]
+		if buffer == nil {
+			if buffer, err = p.engine.backing(b.Buffer); err != nil {
+				return nil, err
+			}
+		}
+		bindings = append(bindings, device.Binding{Buffer: buffer, Offset: b.Offset, Size: b.Size, Writable: b.Writable})
+	}
+	return bindings, nil
+}
+
+func (e *Engine) prepare(d compile.Dispatch, v compile.Variant, bindings []device.Binding) (*device.Dispatch, error) {
+	dispatch, err := e.device.Prepare(device.Kernel{
+		Name: d.Name, Source: v.Source, Grid: device.Grid{X: v.GridX, Y: v.GridY, Z: 1}, Bindings: bindings, Unchecked: d.Unchecked,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("compile %w", err)
+	}
+	return dispatch, nil
+}
+
+// submissionWork is the FLOPs in one submission: about a tenth of a second on
+// the slowest device of each kind.
+func (e *Engine) submissionWork() float64 {
+	switch e.device.Info().Kind {
+	case device.Software:
+		return 1e9
+	case device.Discrete:
+		return 2e11
+	default:
+		return 2e10
+	}
+}
