@@ -39,7 +39,7 @@ func (x *Tensor) attendByProducts() *Tensor {
 		parts := x.split("q", "k", "v")
 		return g.tensor(parts[0].View), g.tensor(parts[1].View), g.tensor(parts[2].View)
 	}
-	inner := func(a, b *Tensor) *Tensor { return g.multiply(a.factor(), b.rowsOf(a).factor(), maxChunk) } // a·bᵀ
+	inner := func(a, b *Tensor) *Tensor { return g.multiply(a.factor(), b.rowsOf(a).factor()) } // a·bᵀ
 	times := func(a, b *Tensor) *Tensor { return inner(a, b.Permute(0, 1, 3, 2)) }
 	q, k, v := split(x)
 	weights := func() *Tensor { return inner(q, k).Scale(scale).Softmax() }

@@ -39,7 +39,7 @@ func (x *Tensor) Conv(w *Tensor, window Window) *Tensor {
 	if g.suitsWinograd(x, w, window) {
 		return x.winograd(w)
 	}
-	x, w = x.inWholeQuads(3), w.inWholeQuads(3)
+	x, w = x.inWholeLoads(3), w.inWholeLoads(3)
 
 	forward := shaders.Patches{
 		In: size, Out: room.Div(stride).Add(image.Pt(1, 1)), Taps: taps, Stride: stride, Padding: window.Before,
@@ -47,19 +47,21 @@ func (x *Tensor) Conv(w *Tensor, window Window) *Tensor {
 	backward := forward
 	backward.In, backward.Out, backward.Transposed = forward.Out, forward.In, true
 
+	// If w is a permuted view, this is a copy with contiguous channels. The derivatives read it too.
+	filters := g.valuesOnly(func() *Tensor { return w.Reshape(w.Dim(0), -1).Reshape(w.view.Shape...) })
 	y := g.valuesOnly(func() *Tensor {
-		return g.multiply(x.patches(forward), w.Reshape(w.Dim(0), -1).factor(), maxChunk).
+		return g.multiply(x.patches(forward), filters.Reshape(w.Dim(0), -1).factor()).
 			Reshape(x.Dim(0), forward.Out.Y, forward.Out.X, w.Dim(0))
 	})
 	return y.derive("conv",
 		edge{
 			from:    x,
-			tangent: func(dx *Tensor) *Tensor { return dx.Conv(w, window) },
+			tangent: func(dx *Tensor) *Tensor { return dx.Conv(filters, window) },
 			gradient: func(gy *Tensor) *Tensor {
 				// The sum runs over (tap, O), which are w's rows in another order.
-				rows := w.inWholeQuads(0).Permute(1, 2, 0, 3)
+				rows := filters.inWholeLoads(0).Permute(1, 2, 0, 3)
 				weights := factor{Operand: rows.as(""), outer: w.Dim(3), depth: rows.view.Shape.Rows()}
-				return g.multiply(gy.inWholeQuads(3).patches(backward), weights, maxChunk).Reshape(x.view.Shape...)
+				return g.multiply(gy.inWholeLoads(3).patches(backward), weights).Reshape(x.view.Shape...)
 			},
 		},
 		edge{from: w, gradient: func(gy *Tensor) *Tensor {
@@ -70,8 +72,14 @@ func (x *Tensor) Conv(w *Tensor, window Window) *Tensor {
 // size is the width and height of images, or of a kernel.
 func (x *Tensor) size() image.Point { return image.Pt(x.Dim(2), x.Dim(1)) }
 
-// inWholeQuads pads an axis to a multiple of 4, so that no quad spans two taps.
-func (x *Tensor) inWholeQuads(axis int) *Tensor { return x.Pad(axis, 0, roundUp(x.Dim(axis), 4)) }
+// inWholeLoads pads an axis of channels, so that no quad or octet spans two taps.
+func (x *Tensor) inWholeLoads(axis int) *Tensor {
+	load := 4
+	if x.graph.tensorCores {
+		load = 8
+	}
+	return x.Pad(axis, 0, roundUp(x.Dim(axis), load))
+}
 
 // patches presents images as a matrix [B·H′·W′, KH·KW·C].
 func (x *Tensor) patches(p shaders.Patches) factor {

@@ -59,12 +59,14 @@ const multiprocessors = 108
 
 // An Engine is a device with a target. It is safe for concurrent use.
 type Engine struct {
-	device   *device.Device // nil if it is offline
-	memory   *memory
-	target   Target
-	plain    bool
-	half     bool
-	tilesDir string // see Tuned
+	device      *device.Device // nil if it is offline
+	memory      *memory
+	selfTest    *selfTest
+	target      Target
+	plain       bool
+	half        bool
+	tensorCores bool   // and so half
+	tilesDir    string // see Tuned
 }
 
 // Open opens the device that the selector names (see [device.Open]; "" picks
@@ -75,7 +77,7 @@ func Open(selector string) (*Engine, error) {
 		return nil, err
 	}
 	e := &Engine{
-		device: d, target: targetOf(d.Info(), d.Limits()),
+		device: d, target: targetOf(d.Info(), d.Limits()), selfTest: &selfTest{},
 		memory: &memory{owned: map[*ir.Buffer]*device.Buffer{}, users: map[*device.Buffer]int{}},
 	}
 	if d.Info().Kind == device.Software { // where compiling a tile costs more than a better one would save
@@ -143,7 +145,7 @@ func (e *Engine) Schedule() Schedule { return e.target.Schedule }
 // NewGraph starts an empty graph.
 func (e *Engine) NewGraph() *Graph {
 	return &Graph{
-		target: e.target, plain: e.plain, half: e.half, err: e.Offers(e.Precision()),
+		target: e.target, plain: e.plain, half: e.half, tensorCores: e.tensorCores, err: e.Supports(e.Arithmetic()),
 		reads: map[*Array]*Tensor{}, halves: map[*ir.Value]*ir.Value{},
 	}
 }

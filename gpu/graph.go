@@ -11,10 +11,11 @@ import (
 
 // A Graph records operations on tensors. It is for one goroutine at a time.
 type Graph struct {
-	target Target
-	plain  bool // see Engine.Plain
-	half   bool // see Half
-	err    error
+	target      Target
+	plain       bool // see Engine.Plain
+	half        bool // see Half
+	tensorCores bool // and so half
+	err         error
 
 	work   ir.Graph
 	reads  map[*Array]*Tensor

@@ -30,6 +30,22 @@ func (g *Graph) narrowed(o ir.Operand) ir.Operand {
 	return o
 }
 
+// inOctets makes an operand one of a cooperative product, which loads eight aligned columns
+// at a time. Any other layout is copied into that one first, with zeros to fill the last octet.
+func (g *Graph) inOctets(o ir.Operand) ir.Operand {
+	if o.Matrix().Aligned(8) {
+		o = g.narrowed(o)
+	} else {
+		x, cols := g.tensor(o.View), o.Shape.Cols()
+		if cols%8 == 0 {
+			x = x.copied()
+		}
+		o.View = x.Pad(-1, 0, roundUp(cols, 8)).storedAs(f16).view
+	}
+	o.Octets = true
+	return o
+}
+
 // converted is a value in another storage type. It joins the kernel that makes the value,
 // which then need not store both.
 func (g *Graph) converted(v *ir.Value, dtype elem) *ir.Value {

@@ -14,6 +14,9 @@ import (
 // Setup fill the constants.
 type Program = compile.Program
 
+// PeakBytes is the device memory that some programs need when they are loaded together.
+func PeakBytes(programs ...*Program) int { return compile.PeakBytes(programs...) }
+
 // Compile turns a graph into a program for the graph's target. It touches no device. The
 // error wraps [ErrTooLarge] if a tensor does not fit a binding.
 func (g *Graph) Compile() (*Program, error) {

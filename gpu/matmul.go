@@ -21,7 +21,7 @@ func (x *Tensor) MatMul(w *Tensor) *Tensor {
 	}
 	flat := func(t *Tensor) factor { return t.Reshape(-1, t.Dim(-1)).factor() }
 	y := g.valuesOnly(func() *Tensor {
-		return g.multiply(flat(x), w.T().factor(), maxChunk).Reshape(x.view.Shape.With(len(x.view.Shape)-1, w.Dim(1))...)
+		return g.multiply(flat(x), w.T().factor()).Reshape(x.view.Shape.With(len(x.view.Shape)-1, w.Dim(1))...)
 	})
 	return y.derive("matmul",
 		edge{
@@ -71,40 +71,62 @@ func (f factor) transposed() factor {
 }
 
 // named describes the factor to a shader.
-func (f factor) named(name string) (shaders.Factor, ir.Operand) {
+func (f factor) named(name string, unchecked bool) (shaders.Factor, ir.Operand) {
 	described := shaders.Factor{Name: name, Rows: f.depth, AlongK: f.alongDepth}
 	if f.alongDepth {
 		described.Rows = f.outer
 	}
 	if f.Name = name; f.patches != nil {
 		patches := *f.patches
-		patches.Name, f.Name = name, name+"_pixels"
+		patches.Name, patches.Unchecked, f.Name = name, unchecked, name+"_pixels"
 		described.Patches = &patches
 	}
 	return described, f.Operand
 }
 
-// contractRows is aᵀ·b, the form of a weight's gradient: a long sum with a small
-// result. On a GPU the sum is cut until there are workgroups to fill the device.
-func (g *Graph) contractRows(a, b factor) *Tensor {
-	chunk := maxChunk
-	if g.target.Schedule == Tiled {
-		parts := max(2*g.target.Multiprocessors/(a.layers.Len()*ceilDiv(a.depth, 128)*ceilDiv(b.depth, 128)), 1)
-		chunk = min(max(roundUp(ceilDiv(a.outer, parts), 16), 256), maxChunk)
-	}
-	return g.multiply(a.transposed(), b.transposed(), chunk).storedAs(f32)
+// leastCooperative is the size from which a product fills enough of a cooperative matrix.
+const leastCooperative = 16
+
+// suitsTensorCores decides by two sizes of a product that do not depend on the batch, since
+// the answer changes the bits.
+func (g *Graph) suitsTensorCores(a, b int) bool {
+	return g.tensorCores && min(a, b) >= leastCooperative
 }
 
-// multiply emits a·bᵀ in each layer, summed in runs of chunk terms.
-func (g *Graph) multiply(a, b factor, chunk int) *Tensor {
+// multiply is a·bᵀ in each layer, where the rows of a follow the batch.
+func (g *Graph) multiply(a, b factor) *Tensor {
+	return g.gemm(a, b, shaders.Product{Chunk: maxChunk, Cooperative: g.suitsTensorCores(b.outer, b.depth)})
+}
+
+// contractRows is aᵀ·b, the form of a weight's gradient: a long sum with a small
+// result. On a GPU the sum is cut until there are two workgroups for each multiprocessor
+// (split-K).
+func (g *Graph) contractRows(a, b factor) *Tensor {
+	p := shaders.Product{Chunk: maxChunk, Cooperative: g.suitsTensorCores(a.depth, b.depth)}
+	if g.target.Schedule == Tiled {
+		step := 16 // terms that a kernel takes at a time, none of which may belong to another part
+		if p.Cooperative {
+			step = shaders.MatMulCooperative{Side: g.target.MatrixSide}.Depth()
+		}
+		parts := max(2*g.target.Multiprocessors/(a.layers.Len()*ceilDiv(a.depth, 128)*ceilDiv(b.depth, 128)), 1)
+		p.Chunk = min(max(roundUp(ceilDiv(a.outer, parts), step), 256), maxChunk)
+	}
+	return g.gemm(a.transposed(), b.transposed(), p).storedAs(f32)
+}
+
+// gemm emits a·bᵀ in each layer. Of p it takes Chunk and Cooperative.
+func (g *Graph) gemm(a, b factor, p shaders.Product) *Tensor {
 	if g.err != nil {
 		return g.Scalar(0)
 	}
-	p := shaders.Product{M: a.outer, K: a.depth, N: b.outer, Layers: a.layers.Len(), Chunk: min(chunk, a.depth), Elem: f32}
+	p.M, p.K, p.N, p.Layers, p.Chunk, p.Elem = a.outer, a.depth, b.outer, a.layers.Len(), min(p.Chunk, a.depth), f32
 	var left, right ir.Operand
-	p.A, left = a.named("a")
-	p.B, right = b.named("b")
-	if g.half {
+	p.A, left = a.named("a", p.Cooperative)
+	p.B, right = b.named("b", p.Cooperative)
+	switch {
+	case p.Cooperative:
+		p.Elem, left, right = f16, g.inOctets(left), g.inOctets(right)
+	case g.half:
 		p.Elem, left, right = f16, g.narrowed(left), g.narrowed(right)
 	}
 	bodies, err := compile.Tilings(p, g.target)

@@ -32,10 +32,10 @@ func (p Precision) Check() error {
 }
 
 // In returns an engine on the same device whose graphs have another precision, which
-// must be settled.
+// must be settled. In [Half] it keeps any tensor cores that it was [Engine.Using].
 func (e *Engine) In(p Precision) *Engine {
 	other := *e
-	other.half = p == Half
+	other.half, other.tensorCores = p == Half, e.tensorCores && p == Half
 	return &other
 }
 
@@ -52,6 +52,8 @@ func (e *Engine) Offers(p Precision) error {
 	switch {
 	case p != Half || e.target.Half:
 		return p.Check()
+	case e.Offline():
+		return errors.New("the target has no f16")
 	case device.BuiltWithHalf:
 		return fmt.Errorf("this build has f16, but %s does not; use the precision f32", e.device.Info().Name)
 	default:
@@ -95,7 +97,8 @@ func (e *Engine) Settle(ctx context.Context, p Precision, trial Trial) (_ Precis
 	if p = Single; gain >= leastGain && miss <= mostHalfError {
 		p = Half
 	}
-	return p, fmt.Sprintf("precision %s: on a probe batch, f16 ran at %.2f times the speed of f32, with a relative error of %.1e", p, gain, miss), nil
+	return p, fmt.Sprintf("precision %s: on a probe batch, %s ran at %.2f times the speed of f32, with a relative error of %.1e",
+		p, e.In(Half).Arithmetic().Label(), gain, miss), nil
 }
 
 // Resume is the precision to ask for when work that was begun in one goes on. [Auto] keeps

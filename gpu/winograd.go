@@ -42,7 +42,7 @@ func (x *Tensor) winograd(w *Tensor) *Tensor {
 	}
 	at, bt, kernel := toomCook()
 	convolve := func(x *Tensor, weights factor) *Tensor {
-		products := g.multiply(x.toPoints(bt, 1).factor(), weights, maxChunk)
+		products := g.multiply(x.toPoints(bt, 1).factor(), weights)
 		if n := products.view.Value.Node; n != nil { // count it as the convolution that it stands for
 			n.FLOPs = 2 * 9 * float64(x.view.Shape.Len()) * float64(weights.outer)
 		}

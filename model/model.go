@@ -91,8 +91,8 @@ type Origin struct {
 	Data     string          `json:"data"`     // digest of the images or pairs
 	Steps    int             `json:"steps"`    // taken so far
 	Settings json.RawMessage `json:"settings"` // of the training
-	// Precision is that of the latest steps.
-	Precision gpu.Precision `json:"precision,omitempty"`
+	// Arithmetic is that of the latest steps.
+	gpu.Arithmetic
 }
 
 // A Model is a network with weights.

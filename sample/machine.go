@@ -87,7 +87,7 @@ func (m *machine) coefficient(g *gpu.Graph, at int) *gpu.Tensor {
 }
 
 func (m *machine) velocityGraph(network *model.Model) *gpu.Graph {
-	g, batch := m.work.Engine().In(m.options.Precision).NewGraph(), m.labels.Shape()[0]
+	g, batch := m.work.Engine().Using(m.options.Arithmetic).NewGraph(), m.labels.Shape()[0]
 	u := network.Velocity(network.Frozen(g), model.Input{
 		Z:        g.Read(m.probe).Mul(m.coefficient(g, atScale)).Reshape(network.Geometry.Batch(batch)...),
 		R:        m.coefficient(g, atR).Broadcast(batch, 1),

@@ -73,13 +73,13 @@ type Options struct {
 	// speed. The default depends on the model's cost, and a batch that does not
 	// fit is halved until it does.
 	Batch int
-	// Precision is that of the network. An image that overflows in f16 is made again in f32.
-	Precision gpu.Precision
+	// Arithmetic is that of the network. An image that overflows in f16 is made again in f32.
+	gpu.Arithmetic
 }
 
 // Resolve fills in the defaults for a model, and checks the result.
 func (o Options) Resolve(m *model.Model) (Options, error) {
-	if err := cmp.Or(o.Check(), o.Precision.Check(), settings.InRange("batch", o.Batch, 0, 1<<20)); err != nil {
+	if err := cmp.Or(o.Check(), o.Validate(), settings.InRange("batch", o.Batch, 0, 1<<20)); err != nil {
 		return o, err
 	}
 	switch {

@@ -39,7 +39,7 @@ func NewProbe(ctx context.Context, e *gpu.Engine, m *model.Model, o Options, tri
 			trial.Labels = append(trial.Labels, i*len(m.Classes)/ProbeSize)
 		}
 	}
-	o.Solver, o.Batch, o.Precision = Auto, min(o.Batch, len(trial.Labels)), gpu.Single
+	o.Solver, o.Batch, o.Arithmetic = Auto, min(o.Batch, len(trial.Labels)), gpu.Arithmetic{Precision: gpu.Single}
 	s, err := newSampler(ctx, e, m, o)
 	if err != nil {
 		return nil, err

@@ -30,12 +30,12 @@ type Sampler struct {
 }
 
 // New uploads a model and compiles its solver. It first chooses a solver for [Auto], and
-// a precision for [gpu.Auto]. Close the sampler after use.
+// an arithmetic where that is automatic. Close the sampler after use.
 func New(ctx context.Context, e *gpu.Engine, m *model.Model, o Options) (_ *Sampler, err error) {
 	if o, err = o.Resolve(m); err != nil {
 		return nil, err
 	}
-	if o.Precision, _, err = o.Settle(ctx, e, m, max(o.Batch, leastTried)); err != nil {
+	if o.Arithmetic, _, err = o.Settle(ctx, e, m, max(o.Batch, leastTried)); err != nil {
 		return nil, err
 	}
 	choice := Choice{Solver: o.Solver, Steps: o.Steps}

@@ -1,6 +1,7 @@
 {{- /* What comes before the entry point of every kernel. */ -}}
 {{if .Half}}enable f16;
-
+{{if .Cooperative}}enable wgpu_cooperative_matrix;
+{{end}}
 {{end -}}
 alias Quad = vec4<f32>; // four neighbouring columns of one row
 
@@ -17,10 +18,11 @@ fn inside(col: u32, cols: u32) -> vec4<bool> {
 {{if .Half}}
 {{template "half.wgsl"}}{{end}}{{range $i, $b := .Buffers}}
 @group(0) @binding({{$i}}) var<storage, {{if .Writable}}read_write{{else}}read{{end}}> buffer{{$i}}:
-{{- if .Quads}} array<vec4<{{.Elem}}>, {{div .Len 4}}>;{{else}} array<{{.Elem}}, {{.Len}}>;{{end}}
+{{- if .Octets}} array<vec4<u32>, {{div .Len 8}}>;
+{{- else if .Quads}} array<vec4<{{.Elem}}>, {{div .Len 4}}>;{{else}} array<{{.Elem}}, {{.Len}}>;{{end}}
 {{- end}}
 {{range .Operands}}
-{{template "operand.wgsl" .}}
+{{if .Buffer.Octets}}{{template "octets.wgsl" .}}{{else}}{{template "operand.wgsl" .}}{{end}}
 {{- end}}
 {{template "dual.wgsl"}}
 {{template "functions.wgsl"}}

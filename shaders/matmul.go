@@ -12,6 +12,7 @@ type Product struct {
 	Chunk        int // terms in each part of the result
 	A, B         Factor
 	Elem         Elem // of both
+	Cooperative  bool // it runs on cooperative matrices, and its operands are in octets
 	TileM, TileN int
 }
 
@@ -35,9 +36,18 @@ type Patches struct {
 	Stride     int
 	Channels   int
 	Transposed bool // it leads from a convolution's result back to its input
+	Unchecked  bool // nothing clamps indexes, so taps outside the image must not be loaded
 }
 
-func (p Product) String() string { return fmt.Sprintf("depth %d, tile %d×%d", p.K, p.TileM, p.TileN) }
+func (p Product) String() string {
+	kind := "linear"
+	if p.A.Patches != nil || p.B.Patches != nil {
+		kind = "conv"
+	} else if p.Layers > 1 {
+		kind = "batched"
+	}
+	return fmt.Sprintf("%s, depth %d, tile %d×%d", kind, p.K, p.TileM, p.TileN)
+}
 
 // Half reports whether the terms are f16.
 func (p Product) Half() bool { return p.Elem == F16 }

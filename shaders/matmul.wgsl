@@ -1,18 +1,16 @@
-{{- /* What both schedules of the matrix product share. */ -}}
+{{- /* What every kernel of the matrix product share. */ -}}
 // The product is c[M,N] = a[M,K]·b[K,N], cut into tiles of TILE_M × TILE_N. There
 // are LAYERS of them, stacked along the rows of each operand. A long sum is cut
 // too, into PARTS runs of CHUNK terms: c is then [PARTS,LAYERS,M,N], and a later
 // kernel adds the parts.
 //
-// Edges:    any M, N and K. Terms past K are zero; stores are guarded.
-// Numerics: each sum is one chain of multiply-adds in the order of k, so the
-//           bits do not depend on the tile sizes or on M.
+// Edges: any M, N and K. Terms past K are zero; stores are guarded.
 
 const M = {{.M}}u;
 const N = {{.N}}u;
 const K = {{.K}}u;
 const LAYERS = {{.Layers}}u;
-const CHUNK = {{.Chunk}}u; // a multiple of 16, unless it is all of K
+const CHUNK = {{.Chunk}}u; // whole steps of the kernel, unless it is all of K
 const PARTS = {{div .K .Chunk}}u;
 const TILE_M = {{.TileM}}u;
 const TILE_N = {{.TileN}}u;
@@ -37,25 +35,6 @@ fn tile_of(workgroup: vec3<u32>) -> Tile {
     return Tile(at.x * TILE_M, at.y * TILE_N, sheet, first, min(first + CHUNK, K));
 }
 
-{{template "matmul_sums.wgsl" .}}
-{{range .Factors}}{{with .Patches}}
-{{template "patches.wgsl" .}}{{end}}
-// block_{{.Name}} is four quad loads along the operand's contiguous axis.
-fn block_{{.Name}}(tile: Tile, i: u32, k: u32) -> Block {
-    let top = tile.sheet % LAYERS * {{.Rows}}u;
-{{- $name := .Name}}
-{{- if .AlongK}}
-    let block = transpose(Block({{range 4}}load_{{$name}}(top + i + {{.}}u, k), {{end}}));
-{{- else}}
-    let block = Block({{range 4}}load_{{$name}}(top + k + {{.}}u, i), {{end}});
-{{- end}}
-{{- if $.Overruns}}
-    return Block({{range 4}}select(Terms(), block[{{.}}], k + {{.}}u < K), {{end}});
-{{- else}}
-    return block;
-{{- end}}
-}
-{{end}}
 fn finish_quad(tile: Tile, row: u32, col: u32, sum: Quad) {
     if row < M && col < N && tile.sheet < PARTS * LAYERS {
         finish(tile.sheet * M + row, col, sum);

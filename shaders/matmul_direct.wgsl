@@ -7,7 +7,7 @@
 // out the columns, and each load of b serves all the rows. A result too narrow
 // to keep eight invocations busy gets a tall tile, with the roles exchanged.
 
-{{template "matmul.wgsl" .}}
+{{template "matmul_scalar.wgsl" .}}
 const ROWS = {{mul .BlocksM 4}}u; // for each invocation
 const COLS = {{mul .BlocksN 4}}u;
 

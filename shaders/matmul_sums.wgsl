@@ -1,7 +1,6 @@
 {{- /*
-The inner tile of every product: 4×4 running sums, and the arithmetic on them. The
-schedules only move terms to it and results from it, so other arithmetic, such as a
-tensor core's, belongs here.
+The inner tile of a scalar product: 4×4 running sums, and the arithmetic on them. The
+schedules only move terms to it and results from it.
 */ -}}
 alias Terms = vec4<{{.Elem}}>;
 // A Block is 4×4 terms. block[j] holds depth k+j for four rows of a or four columns of b.

@@ -4,7 +4,7 @@
 //
 // Edges: both operands are row-major f32, 64 divides M and N, and 16 divides K.
 
-{{template "matmul.wgsl" .}}
+{{template "matmul_scalar.wgsl" .}}
 var<workgroup> slab_a: array<f32, 1024>; // [64,16]
 var<workgroup> slab_b: array<Quad, 256>; // [16,64]
 

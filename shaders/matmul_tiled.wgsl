@@ -7,7 +7,7 @@
 // hide each other's barriers. The next slab is fetched into registers before
 // the arithmetic on this one, which hides the latency of global memory.
 
-{{template "matmul.wgsl" .}}
+{{template "matmul_scalar.wgsl" .}}
 const DEPTH = 16u;
 const SPAN = {{.Span}}u;
 const THREADS = {{.Threads}}u;

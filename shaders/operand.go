@@ -23,18 +23,20 @@ type Buffer struct {
 	Elem     Elem
 	Len      int  // elements
 	Quads    bool // it is declared as an array of vec4; all its operands are Aligned
+	Octets   bool // it is f16, declared as an array of eight at a time; see octets.wgsl
 	Writable bool
 }
 
 // An Operand presents part of a buffer as a matrix. Its row number is made of
 // the indexes along Axes, and its columns are Step elements apart.
 type Operand struct {
-	Name    string
-	Binding int
-	Buffer  Buffer
-	Literal string // if set, every element has this value and there is no buffer
-	Stored  bool   // the kernel writes it
-	Raw     bool   // f16 loads as it is, not as f32
+	Name      string
+	Binding   int
+	Buffer    Buffer
+	Literal   string // if set, every element has this value and there is no buffer
+	Stored    bool   // the kernel writes it
+	Raw       bool   // f16 loads as it is, not as f32
+	Unchecked bool   // nothing else clamps its indexes
 
 	Offset uint32 // it wraps around, so a Window can make it negative
 	Axes   []Axis
@@ -55,14 +57,18 @@ type Axis struct {
 	Outermost            bool // the remainder can be left out
 }
 
-// Aligned reports whether each quad is one vec4 of the buffer.
-func (o Operand) Aligned() bool {
-	aligned := o.Step == 1 && o.Cols%4 == 0 && o.Offset%4 == 0
+// Aligned reports whether each run of n columns is one aligned vector of the buffer.
+func (o Operand) Aligned(n int) bool {
+	aligned := o.Step == 1 && o.Cols%n == 0 && int(o.Offset)%n == 0
 	for _, a := range o.Axes {
-		aligned = aligned && a.Stride%4 == 0
+		aligned = aligned && a.Stride%n == 0
 	}
 	return aligned
 }
+
+// Strays reports whether a load from inside the matrix may index outside the buffer, and
+// must be clamped.
+func (o Operand) Strays() bool { return o.Unchecked && (o.Ragged() || o.Window != nil) }
 
 // Converted reports whether the operand is f16 in memory and f32 to the kernel.
 func (o Operand) Converted() bool { return o.Buffer.Elem == F16 && !o.Raw }

@@ -3,7 +3,9 @@ One operand's accessors, for a col that is a multiple of 4.
 
 Edges: columns past the end of a row load as zero and are not stored. A load
 from a row or a quad wholly outside the matrix is safe, since indexes are
-clamped, but its value means nothing; a store there is the caller's fault.
+clamped, but its value means nothing; a store there is the caller's fault. In a
+kernel that is compiled without those clamps, such a load is the caller's fault too,
+and only what this file reads past the edges is clamped here.
 */ -}}
 {{- $quad := printf "vec4<%s>" .Buffer.Elem}}{{$value := $quad}}{{if .Converted}}{{$value = "Quad"}}{{end}}
 {{- $data := printf "buffer%d" .Binding -}}
@@ -14,8 +16,13 @@ fn index_{{.Name}}(row: u32, col: u32) -> u32 {
 
 fn load_{{.Name}}(row: u32, col: u32) -> {{$value}} {
     let i = index_{{.Name}}(row, col);
+{{- $last := add .Buffer.Len -1}}
 {{- if .Literal}}
     let quad = {{$quad}}({{.Literal}});
+{{- else if and .Buffer.Quads .Strays}}
+    let quad = {{$data}}[min(i, {{$last}}u) / 4u];
+{{- else if .Strays}}
+    let quad = {{$quad}}({{range 4}}{{$data}}[min(i + {{mul . $.Step}}u, {{$last}}u)], {{end}});
 {{- else if .Buffer.Quads}}
     let quad = {{$data}}[i / 4u];
 {{- else if or (eq .Step 0) (eq .Cols 1)}}

@@ -2,8 +2,8 @@
 A convolution's operand: the matrix with a row for each output pixel and a column
 for each (tap, channel), read straight from the image. It is never stored.
 
-Edges: 4 divides the channels, so a quad lies within one tap. Taps outside the
-image load as zero: an index below zero wraps around, and fails the same test.
+Edges: the channels are whole loads, so each load lies within one tap. Taps outside
+the image load as zero: an index below zero wraps around, and fails the same test.
 */ -}}
 fn load_{{.Name}}(row: u32, col: u32) -> Terms {
     let out_size = vec2({{.Out.X}}u, {{.Out.Y}}u);
@@ -23,6 +23,13 @@ fn load_{{.Name}}(row: u32, col: u32) -> Terms {
     let at = pixel * stride + tap - padding;
     let found = all(at < in_size);
 {{- end}}
-    let quad = load_{{.Name}}_pixels((image * in_size.y + at.y) * in_size.x + at.x, col % {{.Channels}}u);
-    return select(Terms(), quad, found);
+    let source = (image * in_size.y + at.y) * in_size.x + at.x;
+{{- if .Unchecked}}
+    if !found {
+        return Terms();
+    }
+    return load_{{.Name}}_pixels(source, col % {{.Channels}}u);
+{{- else}}
+    return select(Terms(), load_{{.Name}}_pixels(source, col % {{.Channels}}u), found);
+{{- end}}
 }

@@ -11,8 +11,8 @@
 //
 // Shapes are baked into the source, since the binding has no push constants.
 // The WGSL keeps to what naga 0.19 accepts: typed literals, constants at module
-// level only, and array sizes computed here. Half precision and subgroups appear
-// only in kernels for a device that has them.
+// level only, and array sizes computed here. Half precision, subgroups and
+// cooperative matrices appear only in kernels for a device that has them.
 package shaders
 
 import (
@@ -49,6 +49,13 @@ type Kernel struct {
 // Half reports whether the kernel uses f16.
 func (k Kernel) Half() bool {
 	return slices.ContainsFunc(k.Buffers, func(b Buffer) bool { return b.Elem == F16 })
+}
+
+// Cooperative reports whether the kernel uses cooperative matrices. Such a kernel keeps its
+// own indexes in bounds, and is compiled without wgpu's checks.
+func (k Kernel) Cooperative() bool {
+	_, is := k.Body.(MatMulCooperative)
+	return is
 }
 
 // A Tail is straight-line elementwise code. The body's result is v0, step i

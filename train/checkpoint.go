@@ -46,7 +46,7 @@ func (t *Trainer) sets() map[string]*gpu.Set {
 // trained is the model so far, with its origin.
 func (t *Trainer) trained(ctx context.Context, origin model.Origin) *model.Model {
 	m := t.Model(ctx)
-	m.Origin, m.Origin.Steps, m.Origin.Precision = origin, t.step, t.settings.Precision
+	m.Origin, m.Origin.Steps, m.Origin.Arithmetic = origin, t.step, t.settings.Arithmetic
 	return m
 }
 

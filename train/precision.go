@@ -17,11 +17,11 @@ func firstLossScale(m *model.Model, s Settings) float32 {
 	return float32(math.Exp2(math.Round(math.Log2(32 * float64(s.Batch*m.Geometry.Len())))))
 }
 
-// settle chooses the precision for [gpu.Auto], by the time and the gradient of a rank's
+// settle chooses an automatic arithmetic, by the time and the gradient of a rank's
 // share of the first batch.
-func settle(ctx context.Context, e *gpu.Engine, m *model.Model, source Source, s Settings, group *ranks.Group) (gpu.Precision, string, error) {
-	return e.Settle(ctx, s.Precision, func(ctx context.Context, e *gpu.Engine) ([]float32, time.Duration, error) {
-		s.Precision = e.Precision()
+func settle(ctx context.Context, e *gpu.Engine, m *model.Model, source Source, s Settings, group *ranks.Group) (gpu.Arithmetic, string, error) {
+	return e.Choose(ctx, s.Arithmetic, func(ctx context.Context, e *gpu.Engine) ([]float32, time.Duration, error) {
+		s.Arithmetic = e.Arithmetic()
 		t, err := newReplica(ctx, e, m, source, s, group)
 		if err != nil {
 			return nil, 0, err

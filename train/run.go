@@ -105,7 +105,7 @@ func Run(ctx context.Context, e *gpu.Engine, job Job) (err error) {
 	if found, err = r.agree(found); err != nil || found.Finished {
 		return err
 	}
-	r.Precision = found.Precision
+	r.Arithmetic = found.Arithmetic
 	if err := r.begin(ctx, e, found.Checkpoint); err != nil {
 		return err
 	}
@@ -136,7 +136,7 @@ type runner struct {
 type findings struct {
 	Origin               model.Origin
 	Finished, Checkpoint bool
-	Precision            gpu.Precision
+	Arithmetic           gpu.Arithmetic
 }
 
 func (r *runner) survey(ctx context.Context, e *gpu.Engine, found *findings) (err error) {
@@ -154,10 +154,10 @@ func (r *runner) survey(ctx context.Context, e *gpu.Engine, found *findings) (er
 			return err
 		}
 		checkpoint.file.Close()
-		s.Precision, why = e.Resume(s.Precision, checkpoint.origin.Precision)
+		s.Arithmetic, why = e.Continue(s.Arithmetic, checkpoint.origin.Arithmetic)
 		r.note(why)
 	}
-	found.Precision, why, err = settle(ctx, e, r.Model, r.Source, s, r.Ranks)
+	found.Arithmetic, why, err = settle(ctx, e, r.Model, r.Source, s, r.Ranks)
 	r.note(why)
 	return err
 }

@@ -83,8 +83,8 @@ type Settings struct {
 	EMA float64 `json:"ema" toml:"ema"`
 
 	Seed uint64 `json:"seed" toml:"-"`
-	// Precision changes the weights only by rounding, so a run may go on in another.
-	Precision gpu.Precision `json:"-" toml:"-"`
+	// Arithmetic changes the weights only by rounding, so a run may go on in another.
+	gpu.Arithmetic `json:"-" toml:"-"`
 }
 
 // Defaults are settings that suit a small network.
@@ -113,7 +113,7 @@ func (s Settings) Check() error {
 		settings.InRange("loss_offset", s.LossOffset, 1e-12, 1000),
 		settings.InRange("label_drop", s.LabelDrop, 0, 1),
 		s.Rho.check(),
-		s.Precision.Check(),
+		s.Validate(),
 		settings.InRange("unguided", s.Unguided, 0, 1),
 		settings.OneOf("omega", cmp.Or(s.Omega, OmegaOne), OmegaOne, OmegaRising, OmegaFull),
 		settings.InRange("rate", s.Rate, 0, math.MaxFloat32),

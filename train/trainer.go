@@ -40,13 +40,13 @@ type Trainer struct {
 
 // New uploads a model and compiles its training step. Close the trainer after use.
 func New(ctx context.Context, e *gpu.Engine, m *model.Model, source Source, s Settings) (_ *Trainer, err error) {
-	if s.Precision, _, err = settle(ctx, e, m, source, s, nil); err != nil {
+	if s.Arithmetic, _, err = settle(ctx, e, m, source, s, nil); err != nil {
 		return nil, err
 	}
 	return newReplica(ctx, e, m, source, s, nil)
 }
 
-// newReplica makes a trainer that takes its rank's share of each batch, in a settled precision.
+// newReplica makes a trainer that takes its rank's share of each batch, in a settled arithmetic.
 func newReplica(ctx context.Context, e *gpu.Engine, m *model.Model, source Source, s Settings, group *ranks.Group) (_ *Trainer, err error) {
 	if err := compatible(m, source, s); err != nil {
 		return nil, err
@@ -54,7 +54,7 @@ func newReplica(ctx context.Context, e *gpu.Engine, m *model.Model, source Sourc
 	if s.Batch < group.Size() {
 		return nil, settings.Errorf("a batch of %d cannot be shared by %d ranks", s.Batch, group.Size())
 	}
-	s, e = s.resolve(m), e.In(s.Precision)
+	s, e = s.resolve(m), e.Using(s.Arithmetic)
 	t := &Trainer{model: m, source: source, settings: s, ranks: group, state: e.NewArena(), work: e.NewArena()}
 	defer func() {
 		if err != nil {
@@ -77,8 +77,10 @@ func newReplica(ctx context.Context, e *gpu.Engine, m *model.Model, source Sourc
 			return nil, err
 		}
 	}
-	if err := m.Upload(ctx, t.adam.Weights, t.adam.Average); err != nil {
-		return nil, err
+	if !e.Offline() {
+		if err := m.Upload(ctx, t.adam.Weights, t.adam.Average); err != nil {
+			return nil, err
+		}
 	}
 	t.measures, t.totals = t.state.Floats(3), t.state.Floats(5)
 	for _, g := range t.updateGraphs() {

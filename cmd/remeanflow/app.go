@@ -70,6 +70,9 @@ func (a *app) progress(stage string, done, total int, note string) {
 		} else {
 			fmt.Fprintf(a.stderr, "using %s\n", info)
 		}
+		if advice := buildAdvice(a.engine.Device().Info()); advice != "" {
+			fmt.Fprintln(a.stderr, advice)
+		}
 		if a.ranks != nil {
 			fmt.Fprintf(a.stderr, "this is the first of %d ranks\n", a.ranks.Size())
 		}
@@ -81,6 +84,14 @@ func (a *app) progress(stage string, done, total int, note string) {
 		}
 	}
 	a.meter.update(done, note)
+}
+
+// buildAdvice is for the portable build on a GPU that deserves the other, and otherwise "".
+func buildAdvice(info device.Info) string {
+	if device.BuiltWithHalf || !info.TensorCores || info.Kind == device.Software {
+		return ""
+	}
+	return "this GPU has tensor cores, which the portable build cannot use; make build TAGS=wgpunext gives the fast one"
 }
 
 // follow is progress with no note.

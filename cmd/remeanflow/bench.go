@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -17,7 +18,7 @@ import (
 
 func benchCommand() command {
 	return command{
-		name: "bench", usage: "[--full] [--only PATTERN] [--profile] [--json]", example: "--full --only 'sit.*meanflow' --profile",
+		name: "bench", usage: "[--full] [--only PATTERN] [--profile | --compile-only] [--json]", example: "--full --only 'sit.*meanflow' --profile",
 		alone:   true,
 		summary: "Measure kernels, training steps and sampling on a device",
 		declare: func(flags *pflag.FlagSet) action {
@@ -28,6 +29,9 @@ func benchCommand() command {
 			flags.IntVar(&options.Batch, "batch", 0, "`N` images at once (default 128; with --full 16, or 4 on a software driver)")
 			only := flags.String("only", "", "run only the workloads whose \"group name precision\" matches the regular expression `PATTERN`")
 			flags.BoolVar(&options.Profile, "profile", false, "rank each workload's kernels by time")
+			declareArithmetics(flags, &options.Arithmetic)
+			compileOnly := flags.Bool("compile-only", false, "build the pipelines and describe the plans; allocate and run nothing")
+			dump := flags.String("dump", "", "write the plans' WGSL to the folder `DIR`; it implies --compile-only")
 			asJSON := flags.Bool("json", false, "print JSON")
 
 			return func(ctx context.Context, app *app) error {
@@ -35,8 +39,14 @@ func benchCommand() command {
 				if err != nil {
 					return settings.Errorf("--only: %v", err)
 				}
-				if err := settings.InRange("batch", options.Batch, 0, 65536); err != nil {
+				if err := cmp.Or(settings.InRange("batch", options.Batch, 0, 65536), options.Validate()); err != nil {
 					return err
+				}
+				if flags.Changed("dump") && *dump == "" {
+					return required(flags, "dump")
+				}
+				if *compileOnly = *compileOnly || *dump != ""; *compileOnly && options.Profile {
+					return settings.Errorf("--profile runs the kernels, and --compile-only runs nothing")
 				}
 				if *path != "" {
 					if options.Model, err = loader(app).Teacher(ctx, *path); err != nil {
@@ -44,7 +54,32 @@ func benchCommand() command {
 					}
 					defer options.Model.Close()
 				}
-				return runBench(ctx, app, options, pattern, *asJSON)
+				e, err := app.open()
+				if err == nil {
+					err = e.Supports(options.Arithmetic)
+				}
+				if err != nil {
+					return err
+				}
+				if options.TensorCores == gpu.TensorCoresAuto && !e.HasTensorCores() && !*compileOnly {
+					options.TensorCores = gpu.TensorCoresOff // their emulation is not worth timing unasked
+				}
+				if advice := buildAdvice(e.Device().Info()); advice != "" && !*asJSON { // which otherwise comes with the progress
+					app.note(advice)
+				}
+				b := bench.New(e, options)
+				defer b.Close()
+				cases := slices.DeleteFunc(b.Cases(), func(c bench.Case) bool {
+					return !pattern.MatchString(c.String()) || *compileOnly && !c.HasPlans()
+				})
+				switch {
+				case len(cases) == 0:
+					return settings.Errorf("no workload's name matches %q", pattern)
+				case *compileOnly:
+					return compileBench(ctx, app, b, cases, *dump, *asJSON)
+				default:
+					return runBench(ctx, app, b, cases, *asJSON)
+				}
 			}
 		},
 	}
@@ -62,21 +97,8 @@ type benchNetwork struct {
 	Shapes   map[string]gpu.Shape `json:"shapes"`
 }
 
-func runBench(ctx context.Context, app *app, options bench.Options, only *regexp.Regexp, asJSON bool) error {
-	e, err := app.open()
-	if err != nil {
-		return err
-	}
-	b, err := bench.New(ctx, e, options)
-	if err != nil {
-		return err
-	}
-	defer b.Close()
-	cases := slices.DeleteFunc(b.Cases(), func(c bench.Case) bool { return !only.MatchString(c.String()) })
-	if len(cases) == 0 {
-		return settings.Errorf("no workload's name matches %q", only)
-	}
-	report := benchReport{Device: e.Device().Info().String()}
+func runBench(ctx context.Context, app *app, b *bench.Bench, cases []bench.Case, asJSON bool) (err error) {
+	report := benchReport{Device: app.engine.Device().Info().String()}
 	if !asJSON {
 		app.printf("%s\n", report.Device)
 	}
@@ -96,15 +118,18 @@ func runBench(ctx context.Context, app *app, options bench.Options, only *regexp
 		return nil
 	}
 	app.progress("bench", len(cases), len(cases), "")
-	if report.Networks, err = describeNetworks(options); err != nil {
+	if report.Networks, err = describeNetworks(b.Options, cases); err != nil {
 		return err
 	}
 	return json.NewEncoder(app.stdout).Encode(report)
 }
 
-func describeNetworks(options bench.Options) (map[string]benchNetwork, error) {
+func describeNetworks(options bench.Options, cases []bench.Case) (map[string]benchNetwork, error) {
 	networks := map[string]benchNetwork{}
 	for _, n := range options.Networks() {
+		if !slices.ContainsFunc(cases, func(c bench.Case) bool { return c.Group == n.Name }) {
+			continue
+		}
 		m, err := n.Teacher()
 		if err == nil {
 			m, err = m.NewStudent(0)
@@ -134,14 +159,14 @@ func printResult(app *app, r bench.Result, firstOfGroup bool) {
 		if r.Batch > 0 {
 			title += fmt.Sprint(", batch ", r.Batch)
 		}
-		app.printf("\n%-32s %13s %18s %8s %5s %9s\n", title, "time", "rate", "of peak", "busy", "memory")
+		app.printf("\n%-48s %13s %18s %8s %5s %9s\n", title, "time", "rate", "of peak", "busy", "memory")
 	}
 	rate := fmt.Sprintf("%.1f GFLOP/s", r.GFLOPs)
 	if r.GBs > 0 {
 		rate = fmt.Sprintf("%.1f GB/s", r.GBs)
 	}
-	app.printf("  %-26s %s %10.3f ms %18s %7.0f%% %4.0f%% %9s\n",
-		r.Name, r.Precision, 1e3*r.Seconds, rate, 100*r.Share, 100*r.Busy, humanize.IBytes(uint64(r.Memory)))
+	app.printf("  %-26s %-19s %10.3f ms %18s %7.0f%% %4.0f%% %9s\n",
+		r.Name, r.Label(), 1e3*r.Seconds, rate, 100*r.Share, 100*r.Busy, humanize.IBytes(uint64(r.Memory)))
 
 	var total float64
 	for _, k := range r.Kernels {

@@ -20,8 +20,13 @@ func doctorCommand() command {
 		declare: func(flags *pflag.FlagSet) action {
 			only := flags.String("only", "", "run only the checks whose name contains `TEXT`")
 			both := flags.Bool("all-schedules", false, "also check the schedule that this device does not use")
+			var asked gpu.Arithmetic
+			declareArithmetics(flags, &asked)
 
 			return func(ctx context.Context, app *app) error {
+				if err := asked.Validate(); err != nil {
+					return err
+				}
 				adapters, err := device.Adapters()
 				if err != nil {
 					return err
@@ -36,9 +41,10 @@ func doctorCommand() command {
 				if err != nil {
 					return err
 				}
-				limits := e.Device().Limits()
-				app.printf("checking %s: %d MiB a binding, %d KiB of workgroup memory\n\n",
-					e.Device().Info().Name, limits.BindingBytes>>20, limits.WorkgroupBytes>>10)
+				if err := e.Supports(asked); err != nil {
+					return err
+				}
+				describeDevice(app, e)
 
 				schedules := []gpu.Schedule{e.Schedule()}
 				if *both {
@@ -46,12 +52,9 @@ func doctorCommand() command {
 				}
 				var engines []*gpu.Engine
 				for _, schedule := range schedules {
-					if engines = append(engines, e.With(schedule)); limits.Half {
-						engines = append(engines, e.With(schedule).In(gpu.Half))
+					for _, a := range e.Arithmetics(asked) {
+						engines = append(engines, e.With(schedule).Using(a))
 					}
-				}
-				if err := e.Offers(gpu.Half); err != nil {
-					app.printf("f16 is not checked: %v\n\n", err)
 				}
 				return checkKernels(ctx, app, engines, *only)
 			}
@@ -59,10 +62,28 @@ func doctorCommand() command {
 	}
 }
 
+func describeDevice(app *app, e *gpu.Engine) {
+	t := e.Target()
+	app.printf("checking %s: %d MiB a binding, %d KiB of workgroup memory", e.Device().Info().Name, t.BindingBytes>>20, t.WorkgroupBytes>>10)
+	if t.MatrixSide > 0 {
+		app.printf(", cooperative matrices of %d×%d on subgroups of %d to %d", t.MatrixSide, t.MatrixSide, t.MinSubgroup, t.MaxSubgroup)
+	}
+	app.printf("\n")
+	if err := e.Offers(gpu.Half); err != nil {
+		app.printf("f16 is not checked: %v\n", err)
+	} else if err := e.Supports(gpu.Arithmetic{TensorCores: gpu.TensorCoresOn}); err != nil {
+		app.printf("tensor cores are not checked: %v\n", err)
+	}
+	if advice := buildAdvice(e.Device().Info()); advice != "" {
+		app.printf("%s\n", advice)
+	}
+	app.printf("\n")
+}
+
 func checkKernels(ctx context.Context, app *app, engines []*gpu.Engine, only string) error {
 	passed, failed := 0, 0
 	for _, e := range engines {
-		for _, c := range check.Cases(e.Precision()) {
+		for _, c := range check.For(e.Arithmetic()) {
 			if !strings.Contains(c.Name, only) {
 				continue
 			}
@@ -71,10 +92,10 @@ func checkKernels(ctx context.Context, app *app, engines []*gpu.Engine, only str
 				return context.Cause(ctx)
 			case err != nil:
 				failed++
-				app.printf("FAIL %s %-6s %s: %v\n", e.Precision(), e.Schedule(), c.Name, err)
+				app.printf("FAIL %s %-6s %s: %v\n", e.Arithmetic().Label(), e.Schedule(), c.Name, err)
 			default:
 				passed++
-				app.printf("ok   %s %-6s %-56s %3.0f%% of the tolerance\n", e.Precision(), e.Schedule(), c.Name, 100*worst)
+				app.printf("ok   %s %-6s %-56s %3.0f%% of the tolerance\n", e.Arithmetic().Label(), e.Schedule(), c.Name, 100*worst)
 			}
 		}
 	}

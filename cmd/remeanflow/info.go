@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -14,7 +13,6 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/remeanflow/remeanflow/gpu"
 	"github.com/remeanflow/remeanflow/internal/disk"
 	"github.com/remeanflow/remeanflow/internal/npy"
 	"github.com/remeanflow/remeanflow/internal/tensorfile"
@@ -109,7 +107,7 @@ func (d describer) model(ctx context.Context, path string) error {
 		d.field("guidance", "from 1 to %g", m.MaxGuidance)
 	}
 	if o := m.Origin; o.Steps > 0 {
-		d.field("trained", "%d steps on data %s, from weights %s, in %s", o.Steps, o.Data, o.Start, cmp.Or(o.Precision, gpu.Single))
+		d.field("trained", "%d steps on data %s, from weights %s, in %s", o.Steps, o.Data, o.Start, o.Label())
 		d.field("settings", "%s", o.Settings)
 	}
 	return nil
@@ -143,7 +141,7 @@ func (d describer) pairs(ctx context.Context, dir string) error {
 	d.field("teacher", "%s", m.Teacher)
 	for _, kind := range coupling.Kinds() {
 		if s := m.Series[kind]; s.Count > 0 && s.Solver != "" {
-			d.field(string(kind), "%v; guidance %g; %s", s.Choice, s.Asked.Guidance, cmp.Or(s.Precision, gpu.Single))
+			d.field(string(kind), "%v; guidance %g; %s", s.Choice, s.Asked.Guidance, s.Label())
 		}
 	}
 	d.field("state", "%s", state)

@@ -43,6 +43,7 @@ func (f *recipeFlags) common() {
 		f.alias("heads", "heads", headsUsage)
 	}
 	f.alias("precision", "precision", precisionUsage+" (default auto)")
+	f.alias("tensor-cores", "tensor_cores", tensorCoresUsage+" (default auto)")
 	f.alias("seed", "seed", "seed `N` of all random numbers (default 0)")
 	f.flags.StringArrayVar(&f.sets, "set", nil, "override a recipe setting, as `KEY=VALUE`; may be repeated")
 }

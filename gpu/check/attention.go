@@ -9,12 +9,13 @@ import (
 	"github.com/remeanflow/remeanflow/gpu"
 )
 
+func attention(name string, in input) op {
+	return op{"attention " + name, []input{in}, in.shape[1] * in.shape[4],
+		func(x tensors) *gpu.Tensor { return x[0].Attention() },
+		func(x []tensor) tensor { return x[0].attention() }}
+}
+
 func attentionOps() []op {
-	attention := func(name string, in input) op {
-		return op{"attention " + name, []input{in}, in.shape[1] * in.shape[4],
-			func(x tensors) *gpu.Tensor { return x[0].Attention() },
-			func(x []tensor) tensor { return x[0].attention() }}
-	}
 	return []op{
 		attention("of ragged length and width", batch(4, 67, 3, 3, 7)),
 		attention("with scores far past exp's range", batch(1, 30, 3, 1, 8).with(func(x float64) float64 { return x + 6 })),

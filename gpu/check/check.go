@@ -38,6 +38,15 @@ func Cases(p gpu.Precision) []Case {
 	return append(cases, Case{Name: "pooling", run: checkPooling}, Case{Name: "random numbers", run: checkRandom}, Case{Name: "dropout", run: checkDropout}, Case{Name: "adam", run: checkAdam})
 }
 
+// For lists every check for an engine of a settled arithmetic. On tensor cores those are the
+// ones that reach them, since the other kernels are the same as in f16.
+func For(a gpu.Arithmetic) []Case {
+	if a.TensorCores == gpu.TensorCoresOn {
+		return tensorCoreCases()
+	}
+	return Cases(a.Precision)
+}
+
 // Run runs the check with the engine's schedule and precision. It returns the largest error
 // as a share of its tolerance, and an error if that is above 1.
 func (c Case) Run(ctx context.Context, e *gpu.Engine) (worst float64, err error) {

@@ -14,7 +14,7 @@ import (
 func TestKernels(t *testing.T) {
 	gputest.InEachPrecision(t, func(t *testing.T, e *gpu.Engine) {
 		for _, schedule := range []gpu.Schedule{gpu.Tiled, gpu.Direct} {
-			for _, c := range Cases(e.Precision()) {
+			for _, c := range For(e.Arithmetic()) {
 				t.Run(schedule.String()+"/"+c.Name, func(t *testing.T) {
 					worst, err := c.Run(t.Context(), e.With(schedule))
 					require.NoError(t, err)

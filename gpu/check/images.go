@@ -11,12 +11,13 @@ import (
 	"github.com/remeanflow/remeanflow/gpu"
 )
 
+func conv(name string, x, w input, window gpu.Window) op {
+	return op{"conv " + name, []input{x, w}, max(x.shape[:3].Len(), w.shape[1:].Len()),
+		func(x tensors) *gpu.Tensor { return x[0].Conv(x[1], window) },
+		func(x []tensor) tensor { return x[0].conv(x[1], window) }}
+}
+
 func imageOps() []op {
-	conv := func(name string, x, w input, window gpu.Window) op {
-		return op{"conv " + name, []input{x, w}, max(x.shape[:3].Len(), w.shape[1:].Len()),
-			func(x tensors) *gpu.Tensor { return x[0].Conv(x[1], window) },
-			func(x []tensor) tensor { return x[0].conv(x[1], window) }}
-	}
 	return []op{
 		conv("3×3, ragged channels", batch(4, 5, 7, 3), weight(6, 3, 3, 3), gpu.Same(3)),
 		conv("3×3, whole quads", batch(2, 8, 8, 16), weight(40, 3, 3, 16), gpu.Same(3)),

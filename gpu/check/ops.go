@@ -107,23 +107,25 @@ func sumOps() []op {
 	}
 }
 
+type size struct{ m, k, n int }
+
+func product(name string, s size, transposeA, transposeB bool) op {
+	inputs := []input{batch(s.m, s.k), weight(s.k, s.n)}
+	axes := [2][]int{{0, 1}, {0, 1}}
+	if transposeA {
+		inputs[0], axes[0] = weight(s.k, s.m), []int{1, 0}
+	}
+	if transposeB {
+		inputs[1], axes[1] = weight(s.n, s.k), []int{1, 0}
+	}
+	return op{fmt.Sprintf("matmul %d×%d×%d, %s", s.m, s.k, s.n, name), inputs, max(s.m, s.k, s.n),
+		func(x tensors) *gpu.Tensor { return x[0].Permute(axes[0]...).MatMul(x[1].Permute(axes[1]...)) },
+		func(x []tensor) tensor { return x[0].permute(axes[0]...).matMul(x[1].permute(axes[1]...)) }}
+}
+
 // A product's gradients are products with the other transposes, so each case
 // runs three layouts. Between them the shapes pick every tile of the GPU schedule.
 func productOps() []op {
-	type size struct{ m, k, n int }
-	product := func(name string, s size, transposeA, transposeB bool) op {
-		inputs := []input{batch(s.m, s.k), weight(s.k, s.n)}
-		axes := [2][]int{{0, 1}, {0, 1}}
-		if transposeA {
-			inputs[0], axes[0] = weight(s.k, s.m), []int{1, 0}
-		}
-		if transposeB {
-			inputs[1], axes[1] = weight(s.n, s.k), []int{1, 0}
-		}
-		return op{fmt.Sprintf("matmul %d×%d×%d, %s", s.m, s.k, s.n, name), inputs, max(s.m, s.k, s.n),
-			func(x tensors) *gpu.Tensor { return x[0].Permute(axes[0]...).MatMul(x[1].Permute(axes[1]...)) },
-			func(x []tensor) tensor { return x[0].permute(axes[0]...).matMul(x[1].permute(axes[1]...)) }}
-	}
 	return []op{
 		product("a single element", size{1, 1, 1}, false, false),
 		product("ragged on every axis", size{65, 33, 127}, false, false),
@@ -168,12 +170,17 @@ func layerOps() []op {
 			func(x []tensor) tensor {
 				return tabulate(gpu.Shape{len(ids), 13}, func(i []int) float64 { return x[0].at(int(ids[i[0]]), i[1]) })
 			}},
-		{"a gated residual block, fused", []input{batch(5, 6, 20), weight(20, 20), weight(20), batch(5, 1, 20)}, 30,
-			func(x tensors) *gpu.Tensor {
-				return x[0].Add(x[0].LayerNorm(epsilon).Add(x[3]).MatMul(x[1].T()).Add(x[2]).GELU().Mul(x[3]))
-			},
-			func(x []tensor) tensor {
-				return x[0].add(x[0].layerNorm(epsilon).add(x[3]).matMul(x[1].permute(1, 0)).add(x[2]).apply(gelu).mul(x[3]))
-			}},
+		gatedBlock(),
 	}
+}
+
+func gatedBlock() op {
+	const epsilon = 1e-6
+	return op{"a gated residual block, fused", []input{batch(5, 6, 20), weight(20, 20), weight(20), batch(5, 1, 20)}, 30,
+		func(x tensors) *gpu.Tensor {
+			return x[0].Add(x[0].LayerNorm(epsilon).Add(x[3]).MatMul(x[1].T()).Add(x[2]).GELU().Mul(x[3]))
+		},
+		func(x []tensor) tensor {
+			return x[0].add(x[0].layerNorm(epsilon).add(x[3]).matMul(x[1].permute(1, 0)).add(x[2]).apply(gelu).mul(x[3]))
+		}}
 }

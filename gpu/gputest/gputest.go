@@ -34,11 +34,29 @@ func Arena(t testing.TB) *gpu.Arena {
 	return a
 }
 
-// InEachPrecision runs a subtest in f32, and one in f16 if the build has it.
+// InEachPrecision runs a subtest in f32, and if the build has them one in f16 and one on
+// tensor cores. Those need a driver with cooperative matrices, such as scripts/with-mesa's.
 func InEachPrecision(t *testing.T, test func(t *testing.T, e *gpu.Engine)) {
 	t.Helper()
 	t.Run("f32", func(t *testing.T) { test(t, Engine(t)) })
 	if device.BuiltWithHalf {
-		t.Run("f16", func(t *testing.T) { test(t, Engine(t).In(gpu.Half)) })
+		InEachHalf(t, test)
 	}
+}
+
+// InEachHalf is [InEachPrecision] without f32.
+func InEachHalf(t *testing.T, test func(t *testing.T, e *gpu.Engine)) {
+	t.Helper()
+	t.Run("f16", func(t *testing.T) { test(t, Engine(t).In(gpu.Half)) })
+	t.Run("tensor cores", func(t *testing.T) { test(t, TensorCores(t)) })
+}
+
+// TensorCores returns the test engine on cooperative matrices. A device without them fails the test.
+func TensorCores(t testing.TB) *gpu.Engine {
+	t.Helper()
+	on := gpu.Arithmetic{TensorCores: gpu.TensorCoresOn}
+	if err := Engine(t).Supports(on); err != nil {
+		t.Fatalf("%v; make test-f16 runs the tests on a software driver that has them", err)
+	}
+	return Engine(t).Using(on)
 }

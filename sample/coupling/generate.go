@@ -160,7 +160,7 @@ func (g *generator) next(ctx context.Context, s shard, row int) (batch, error) {
 			return batch{}, err
 		}
 		var change string
-		if o.Precision, change = g.engine.Resume(o.Precision, series.Precision); change != "" {
+		if o.Arithmetic, change = g.engine.Continue(o.Arithmetic, series.Arithmetic); change != "" {
 			g.note("%s pairs: %s", s.kind, change)
 		}
 		o.Method, o.Batch = series.Method(), min(o.Batch, series.Count, s.store.ShardSize)

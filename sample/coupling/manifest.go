@@ -67,8 +67,8 @@ type Series struct {
 	Count int `json:"count"`
 	Order
 	sample.Choice
-	// Precision is the one that it was begun in. Shards of either kind go together.
-	Precision gpu.Precision `json:"precision,omitempty"`
+	// Arithmetic is the one that it was begun in. Shards of any kind go together.
+	gpu.Arithmetic
 }
 
 // An Order is how a series was asked for.

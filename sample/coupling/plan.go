@@ -93,7 +93,7 @@ func (job Job) adopt(ctx context.Context, m *Manifest) error {
 }
 
 // plan settles the folder's manifest. Of jobs that start together, the first
-// chooses the solvers and the precision for all.
+// chooses the solvers and the arithmetic for all.
 func (job Job) plan(ctx context.Context, e *gpu.Engine) (Manifest, error) {
 	m, err := job.wanted(ctx)
 	if err != nil {
@@ -120,12 +120,12 @@ func (job Job) plan(ctx context.Context, e *gpu.Engine) (Manifest, error) {
 	return m, m.write(job.Dir)
 }
 
-// settle gives a series its precision and its solver, unless it has them.
+// settle gives a series its arithmetic and its solver, unless it has them.
 func (job Job) settle(ctx context.Context, e *gpu.Engine, kind Kind, s Series) (Series, error) {
 	o, err := job.OptionsFor(kind)
 	if err == nil && s.Precision == "" {
 		var why string
-		if s.Precision, why, err = o.Settle(ctx, e, job.Teacher, s.Count); why != "" {
+		if s.Arithmetic, why, err = o.Settle(ctx, e, job.Teacher, s.Count); why != "" {
 			job.note("%s pairs: %s", kind, why)
 		}
 	}

@@ -27,15 +27,17 @@ type Options struct {
 	Batch int
 	// Profile times each kernel of each workload.
 	Profile bool
+	// Arithmetic narrows the cases to those that agree with it. Its zero value takes all.
+	gpu.Arithmetic
 }
 
 // A Result is one workload's speed.
 type Result struct {
-	Group     string        `json:"group"`
-	Name      string        `json:"name"`
-	Precision gpu.Precision `json:"precision"`
-	Batch     int           `json:"batch,omitempty"`
-	Seconds   float64       `json:"seconds"`
+	Group string `json:"group"`
+	Name  string `json:"name"`
+	gpu.Arithmetic
+	Batch   int     `json:"batch,omitempty"`
+	Seconds float64 `json:"seconds"`
 	// GFLOPs is the rate of the mathematics as it is stated, whatever algorithm runs it.
 	GFLOPs float64 `json:"gflops,omitempty"`
 	GBs    float64 `json:"gbs,omitempty"`
@@ -53,11 +55,12 @@ type Result struct {
 // A Case is one workload.
 type Case struct {
 	Group, Name string
-	Precision   gpu.Precision
-	prepare     func(context.Context, *gpu.Engine) (workload, error)
+	gpu.Arithmetic
+	prepare func(context.Context, *gpu.Engine) (workload, error)
 }
 
-// A workload is something to time, whose answer has been checked.
+// A workload is something to time, whose answer has been checked. From an offline engine it
+// has only its batch and its plans.
 type workload struct {
 	batch        int
 	flops, bytes float64
@@ -80,56 +83,70 @@ func repeating(e *gpu.Engine, run func(context.Context) error) func(context.Cont
 	}
 }
 
-// A Bench holds the yardsticks on a device.
+// A Bench measures workloads on a device.
 type Bench struct {
 	Options
 	engine     *gpu.Engine
-	peak, copy workload
+	peak, copy workload // the yardsticks, once anything has run
 }
 
-// New prepares the yardsticks. Close the bench after use.
-func New(ctx context.Context, e *gpu.Engine, o Options) (_ *Bench, err error) {
-	b := &Bench{Options: o, engine: e}
-	side, values, batch := 4096, 1<<25, 16
-	if b.software() {
-		side, values, batch = 1024, 1<<23, 4
-	}
+// New allocates nothing yet. Close the bench after use.
+func New(e *gpu.Engine, o Options) *Bench {
+	b, batch := &Bench{Options: o, engine: e}, 16
 	if !o.Full {
 		batch = 128
+	} else if b.software() {
+		batch = 4
 	}
 	b.Batch = cmp.Or(o.Batch, batch)
-	if b.peak, err = (product{m: side, k: side, n: side}).prepare(ctx, e); err != nil {
-		return nil, err
-	}
-	if b.copy, err = copying(ctx, e, values); err != nil {
-		b.peak.close()
-		return nil, err
-	}
-	return b, nil
+	return b
 }
 
-func (b *Bench) software() bool { return b.engine.Device().Info().Kind == device.Software }
+func (b *Bench) software() bool { return b.engine.Schedule() == gpu.Direct }
+
+func (b *Bench) prepareYardsticks(ctx context.Context) (err error) {
+	side, values := 4096, 1<<25
+	if b.software() {
+		side, values = 1024, 1<<23
+	}
+	if b.peak.close == nil {
+		b.peak, err = (product{m: side, k: side, n: side}).prepare(ctx, b.engine)
+	}
+	if b.copy.close == nil && err == nil {
+		b.copy, err = copying(ctx, b.engine, values)
+	}
+	return err
+}
 
 // Close frees the yardsticks.
 func (b *Bench) Close() {
-	b.peak.close()
-	b.copy.close()
+	for _, w := range []workload{b.peak, b.copy} {
+		if w.close != nil {
+			w.close()
+		}
+	}
 }
 
-// Cases lists the workloads. Where the device has f16, each that can use it comes twice.
+// A recipe is a workload before its arithmetic is known.
+type recipe struct {
+	group, name string
+	lowest      gpu.Precision // that it can use
+	prepare     func(context.Context, *gpu.Engine) (workload, error)
+}
+
+// Cases lists each workload in each arithmetic that it and the device can use.
 func (b *Bench) Cases() (cases []Case) {
-	for _, c := range append(b.kernelCases(), b.networkCases()...) {
-		halved := c
-		if c.Precision = gpu.Single; halved.Precision == gpu.Half && b.engine.Offers(gpu.Half) == nil {
-			cases = append(cases, c, halved)
-		} else {
-			cases = append(cases, c)
+	for _, r := range append(b.kernelCases(), b.networkCases()...) {
+		for _, a := range b.engine.Arithmetics(b.Arithmetic) {
+			if a.Precision == gpu.Single || r.lowest == gpu.Half {
+				cases = append(cases, Case{r.group, r.name, a, r.prepare})
+			}
 		}
 	}
 	return cases
 }
 
-func (c Case) String() string { return fmt.Sprint(c.Group, " ", c.Name, " ", c.Precision) }
+func (c Case) String() string { return fmt.Sprint(c.Group, " ", c.Name, " ", c.Label()) }
 
 const (
 	maxRounds = 15
@@ -139,14 +156,17 @@ const (
 
 // Run checks a workload's answer, and times it.
 func (b *Bench) Run(ctx context.Context, c Case) (r Result, err error) {
+	if err := b.prepareYardsticks(ctx); err != nil {
+		return r, err
+	}
 	d := b.engine.Device()
 	before := d.Allocated()
-	w, err := c.prepare(ctx, b.engine.In(c.Precision))
+	w, err := c.prepare(ctx, b.engine.Using(c.Arithmetic))
 	if err != nil {
 		return r, fmt.Errorf("%v: %w", c, err)
 	}
 	defer w.close()
-	r = Result{Group: c.Group, Name: c.Name, Precision: c.Precision, Batch: w.batch}
+	r = Result{Group: c.Group, Name: c.Name, Arithmetic: c.Arithmetic, Batch: w.batch}
 	d.ResetPeak()
 
 	yardstick, work := b.peak, w.flops/b.peak.flops

@@ -15,22 +15,22 @@ import (
 
 // kernelCases are at the shapes of SiT-XL/2 and EDM2-S, for 16 images, or for one on
 // a software driver.
-func (b *Bench) kernelCases() (cases []Case) {
+func (b *Bench) kernelCases() (cases []recipe) {
 	images := 16
 	if b.software() {
 		images = 1
 	}
 	for _, s := range []gpu.Schedule{gpu.Textbook, gpu.Tiled, gpu.Direct} {
-		cases = append(cases, Case{"matmul 512×512×512", s.String(), gpu.Single, func(ctx context.Context, e *gpu.Engine) (workload, error) {
+		cases = append(cases, recipe{"matmul 512×512×512", s.String(), gpu.Single, func(ctx context.Context, e *gpu.Engine) (workload, error) {
 			return product{m: 512, k: 512, n: 512}.prepare(ctx, e.With(s))
 		}})
 	}
 	tokens := 256 * images
 	for _, p := range []product{{tokens, 1152, 3456, true}, {tokens, 1152, 1152, true}, {tokens, 1152, 4608, true}, {tokens, 4608, 1152, true}} {
-		cases = append(cases, Case{"linear", fmt.Sprintf("%d×%d×%d", p.m, p.k, p.n), gpu.Half, p.prepare})
+		cases = append(cases, recipe{"linear", fmt.Sprintf("%d×%d×%d", p.m, p.k, p.n), gpu.Half, p.prepare})
 	}
 	both := func(group, name string, prepare func(context.Context, *gpu.Engine) (workload, error)) {
-		cases = append(cases, Case{group, name, gpu.Half, prepare}, Case{group, name + " plain", gpu.Single, func(ctx context.Context, e *gpu.Engine) (workload, error) {
+		cases = append(cases, recipe{group, name, gpu.Half, prepare}, recipe{group, name + " plain", gpu.Single, func(ctx context.Context, e *gpu.Engine) (workload, error) {
 			return prepare(ctx, e.Plain())
 		}})
 	}
@@ -41,8 +41,8 @@ func (b *Bench) kernelCases() (cases []Case) {
 		both("attention", gpu.Shape{a.images, a.tokens, a.heads, a.width}.String(), a.prepare)
 	}
 	return append(cases,
-		Case{"memory", "layer norm", gpu.Single, func(ctx context.Context, e *gpu.Engine) (workload, error) { return layerNorm(ctx, e, 4*tokens, 1152) }},
-		Case{"memory", "silu(x) + y", gpu.Single, func(ctx context.Context, e *gpu.Engine) (workload, error) { return fusedTail(ctx, e, images<<21) }})
+		recipe{"memory", "layer norm", gpu.Single, func(ctx context.Context, e *gpu.Engine) (workload, error) { return layerNorm(ctx, e, 4*tokens, 1152) }},
+		recipe{"memory", "silu(x) + y", gpu.Single, func(ctx context.Context, e *gpu.Engine) (workload, error) { return fusedTail(ctx, e, images<<21) }})
 }
 
 type product struct {
@@ -147,6 +147,9 @@ func verified(ctx context.Context, a *gpu.Arena, bytes int, y *gpu.Tensor, want 
 	if err != nil {
 		return w, err
 	}
+	if a.Engine().Offline() {
+		return workload{plans: []*gpu.Plan{plan}, close: a.Release}, nil
+	}
 	if err := plan.Run(ctx); err != nil {
 		return w, err
 	}
@@ -158,9 +161,12 @@ func verified(ctx context.Context, a *gpu.Arena, bytes int, y *gpu.Tensor, want 
 	for i := len(all) - 1; i >= 0; i -= len(all)/1000 | 1 {
 		got, wanted = append(got, all[i]), append(wanted, float32(want(i)))
 	}
+	if err := agree(got, wanted, tolerance(a.Engine(), 3e-5)); err != nil {
+		return w, err
+	}
 	return workload{
 		flops: y.Graph().FLOPs(), bytes: float64(bytes), plans: []*gpu.Plan{plan}, time: repeating(a.Engine(), plan.Run), close: a.Release,
-	}, agree(got, wanted, tolerance(a.Engine(), 3e-5))
+	}, nil
 }
 
 // tolerance is that of f32, unless the engine is in f16.

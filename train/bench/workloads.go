@@ -22,10 +22,10 @@ const (
 	oneStep      = "one-step sampling"
 )
 
-func (b *Bench) networkCases() (cases []Case) {
+func (b *Bench) networkCases() (cases []recipe) {
 	for _, n := range b.Networks() {
 		add := func(name string, prepare func(context.Context, *gpu.Engine, *model.Model) (workload, error)) {
-			cases = append(cases, Case{n.Name, name, gpu.Half, func(ctx context.Context, e *gpu.Engine) (workload, error) {
+			cases = append(cases, recipe{n.Name, name, gpu.Half, func(ctx context.Context, e *gpu.Engine) (workload, error) {
 				m, err := n.Teacher()
 				if err == nil && name != evaluation && name != pairs && name != flowStep {
 					m, err = m.NewStudent(0)
@@ -49,29 +49,34 @@ func (b *Bench) networkCases() (cases []Case) {
 	if b.Model != nil {
 		return cases
 	}
-	return append(cases, Case{"vae", "decoding", gpu.Single, b.decoding})
+	return append(cases, recipe{"vae", "decoding", gpu.Single, b.decoding})
 }
 
 // sampling is one evaluation. A student's includes drawing the noise and reading the
 // images back. The first image must be what the plain algorithms make of it alone, in f32.
 func (b *Bench) sampling(ctx context.Context, e *gpu.Engine, m *model.Model) (w workload, err error) {
-	options := sample.Options{Steps: 1, Batch: 1}
+	options := sample.Options{Steps: 1, Batch: b.Batch, Arithmetic: e.Arithmetic()}
 	if !m.Student {
 		options.Solver = sample.Euler
 	}
-	plain, err := sample.New(ctx, e.Plain(), m, options)
-	if err != nil {
-		return w, err
-	}
-	want, err := plain.Generate(ctx, sample.Noise{}, []int{0})
-	if plain.Close(); err != nil {
-		return w, err
+	var want []float32
+	if !e.Offline() {
+		plain, err := sample.New(ctx, e.Plain(), m, sample.Options{Method: options.Method, Batch: 1})
+		if err != nil {
+			return w, err
+		}
+		want, err = plain.Generate(ctx, sample.Noise{}, []int{0})
+		if plain.Close(); err != nil {
+			return w, err
+		}
 	}
 
-	options.Batch, options.Precision = b.Batch, e.Precision()
 	s, err := sample.New(ctx, e, m, options)
 	if err != nil {
 		return w, err
+	}
+	if e.Offline() {
+		return workload{batch: s.Options().Batch, plans: s.Plans(), close: s.Close}, nil
 	}
 	labels := sample.Cycle(m, 0, s.Options().Batch)
 	got, err := s.Generate(ctx, sample.Noise{}, labels)
@@ -104,7 +109,7 @@ func (b *Bench) pairs(_ context.Context, e *gpu.Engine, m *model.Model) (workloa
 			defer os.RemoveAll(dir)
 			job := coupling.Job{
 				Teacher: m, Dir: dir, Count: (repeats + 1) * b.Batch,
-				Solver: sample.Adams, Steps: steps, Batch: b.Batch, Precision: e.Precision(),
+				Solver: sample.Adams, Steps: steps, Batch: b.Batch, Arithmetic: e.Arithmetic(),
 				Progress: func(done, _ int) {
 					if done <= b.Batch {
 						restart()
@@ -128,10 +133,13 @@ func (b *Bench) step(ctx context.Context, e *gpu.Engine, m *model.Model) (w work
 	if m.MaxGuidance > 0 {
 		passes += 2
 	}
-	s.Batch, s.Rate, s.Precision = b.Batch, 1e-6, e.Precision()
+	s.Batch, s.Rate, s.Arithmetic = b.Batch, 1e-6, e.Arithmetic()
 	t, err := train.New(ctx, e, m, images{m.Geometry, noise(m.Geometry.Len())}, s)
 	if err != nil {
 		return w, err
+	}
+	if e.Offline() {
+		return workload{batch: s.Batch, plans: t.Plans(), close: t.Close}, nil
 	}
 	var metrics train.Metrics
 	for err == nil && metrics.Step == metrics.Skipped && (metrics.Step == 0 || metrics.LossScale > 0 && metrics.Step < 10) {
@@ -169,6 +177,10 @@ func (b *Bench) decoding(ctx context.Context, e *gpu.Engine) (w workload, err er
 	v, d, err := b.autoencoder()
 	if err != nil {
 		return w, err
+	}
+	if e.Offline() {
+		decoder, err := v.NewDecoder(ctx, e, d)
+		return workload{batch: 1, plans: decoder.Plans(), close: decoder.Close}, err
 	}
 	x := noise(d.Geometry.Len())
 	var pictures [2][]float32

@@ -80,7 +80,7 @@ func (s *session) couple(ctx context.Context, dir string, share coupling.Share) 
 func (s *session) solverJob(ctx context.Context, dir string) (job coupling.Job, err error) {
 	c := s.Recipe.Couple
 	job = coupling.Job{
-		Teacher: s.teacher, Dir: dir, Seed: s.Recipe.Seed, Method: c.Method, Batch: c.Batch, Precision: s.Recipe.Precision,
+		Teacher: s.teacher, Dir: dir, Seed: s.Recipe.Seed, Method: c.Method, Batch: c.Batch, Arithmetic: s.Recipe.Arithmetic,
 		Count: c.Count, Real: c.Real, FollowData: c.Balance == DataLabels,
 		SaveEvery: s.saveEvery(), Note: s.Note,
 		Progress: s.progress("couple"),

@@ -99,19 +99,20 @@ func (e *estimator) measure(ctx context.Context, work func() error) (float64, er
 	}
 }
 
-// precision is the recipe's, but it is chosen only once trying is known to be quick.
-func (e *estimator) precision() gpu.Precision {
-	if e.Recipe.Precision == gpu.Auto && (e.evaluation == 0 || 1000*e.evaluation > 6*patience) {
-		return gpu.Single
+// arithmetic is the recipe's, but it is chosen only once trying is known to be quick.
+func (e *estimator) arithmetic() gpu.Arithmetic {
+	a := e.Recipe.Arithmetic
+	if a.Precision == gpu.Auto && a.TensorCores != gpu.TensorCoresOn && (e.evaluation == 0 || 1000*e.evaluation > 6*patience) {
+		a.Precision = gpu.Single
 	}
-	return e.Recipe.Precision
+	return a
 }
 
 // timeEvaluation times one image, and then a full batch if that will be quick enough.
 func (e *estimator) timeEvaluation(ctx context.Context) error {
 	for _, batch := range []int{1, e.Recipe.Couple.Batch} {
 		o := sample.Options{Solver: sample.Adams, Steps: 2, Batch: batch}
-		o.Precision = e.precision()
+		o.Arithmetic = e.arithmetic()
 		s, err := sample.New(ctx, e.Engine, e.teacher, o)
 		if err != nil {
 			return err
@@ -223,7 +224,7 @@ func (e *estimator) training(ctx context.Context, name string, m *model.Model, s
 	if m.Student && e.Recipe.Distill.Method == Distilled {
 		source = train.Marginal{Source: source, Teacher: e.teacher}
 	}
-	s.Precision = e.precision()
+	s.Arithmetic = e.arithmetic()
 	t, err := train.New(ctx, e.Engine, m, source, s)
 	if err != nil {
 		return err

@@ -30,8 +30,8 @@ import (
 // A Recipe is the settings of every stage.
 type Recipe struct {
 	Seed uint64 `toml:"seed"`
-	// Precision is that of the networks, in training and for pairs.
-	Precision gpu.Precision `toml:"precision"`
+	// Arithmetic is that of the networks, in training and for pairs.
+	gpu.Arithmetic
 	// Data is the images, for pretraining, real pairs and the baselines; see data.Open.
 	Data string `toml:"data"`
 	// Size is the side of a fresh network's pictures, and Flip mirrors half of them; see data.Options.
@@ -62,7 +62,7 @@ type Recipe struct {
 // Default is what a recipe has wherever it is silent.
 func Default() Recipe {
 	return Recipe{
-		Precision: gpu.Auto,
+		Precision: gpu.Auto, TensorCores: gpu.TensorCoresAuto,
 		SaveSteps: 10_000,
 		Network:   Network{Arch: "mlp"},
 		Pretrain:  train.Defaults(train.FlowMatching),
@@ -171,7 +171,7 @@ func (r Recipe) Check() error {
 	}
 	_, _, err := r.Network.build(model.Geometry{Height: 64, Width: 64})
 	return cmp.Or(
-		r.Precision.Check(),
+		r.Validate(),
 		settings.InRange("save_every", r.SaveEvery, 0, 1e9),
 		settings.InRange("save_steps", r.SaveSteps, 0, 1e9),
 		settings.InRange("heads", r.Heads, 0, 8192),

@@ -112,7 +112,7 @@ func (s *session) train(ctx context.Context, stage string, job train.Job) (path 
 		}
 	})
 	job.Seed, job.SaveEvery, job.SaveSteps, job.Ranks, job.Note = s.Recipe.Seed, s.saveEvery(), s.Recipe.SaveSteps, s.Ranks, s.Note
-	job.Precision = s.Recipe.Precision
+	job.Arithmetic = s.Recipe.Arithmetic
 	job.Progress = func(step int, latest train.Metrics) {
 		record()
 		s.report(Progress{Stage: stage, Done: step, Total: job.Steps, Metrics: latest})

@@ -36,7 +36,7 @@ type session struct {
 // begin checks the recipe and opens a teacher, or without one the start of
 // pretraining. Close the session after use.
 func (r Runner) begin(ctx context.Context, teacher string) (*session, error) {
-	if err := cmp.Or(r.Recipe.Check(), r.Engine.Offers(r.Recipe.Precision)); err != nil {
+	if err := cmp.Or(r.Recipe.Check(), r.Engine.Supports(r.Recipe.Arithmetic)); err != nil {
 		return nil, err
 	}
 	s := &session{Runner: r}

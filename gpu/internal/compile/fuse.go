@@ -152,7 +152,11 @@ func (f *fusion) admit(g *group, steps []*ir.Node) bool {
 			onTheSide[o.Value] = onTheSide[o.Value] || o.Stored
 		}
 	}
-	bound := map[*ir.Value]bool{}
+	type binding struct {
+		value  *ir.Value
+		octets bool
+	}
+	bound := map[binding]bool{}
 	for _, n := range nodes {
 		for _, o := range n.Operands {
 			local := inTail[o.Value] || overwritten[o.Value.Array]
@@ -160,11 +164,11 @@ func (f *fusion) admit(g *group, steps []*ir.Node) bool {
 				return false
 			}
 			if !inTail[o.Value] && o.Value.Literal == "" {
-				bound[o.Value] = true
+				bound[binding{o.Value, o.Octets}] = true
 			}
 		}
 		if f.escapes(n.Out, nodes) {
-			bound[n.Out] = true
+			bound[binding{value: n.Out}] = true
 		}
 	}
 	if len(bound) > f.bindings {

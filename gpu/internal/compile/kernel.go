@@ -103,22 +103,27 @@ func (k *kernel) dispatch(region func(*ir.Value) ir.Region, t Target) (Dispatch,
 }
 
 // bind fills in a dispatch's bindings, and describes them and the operands to a shader.
-// Views of one region share a binding.
+// Views of one region share a binding, unless only one of them is read in octets.
 func (k *kernel) bind(d *Dispatch, region func(*ir.Value) ir.Region) shaders.Kernel {
-	shader := shaders.Kernel{Tail: k.tail}
+	shader := shaders.Kernel{Tail: k.tail, Body: k.bodies[0]}
+	d.TensorCores, d.Unchecked = shader.Cooperative(), shader.Cooperative()
 	written := map[*ir.Buffer]bool{}
 	for _, o := range k.operands {
 		m := o.Matrix()
 		m.Name, m.Stored, m.Raw, m.Literal, m.Buffer.Elem = o.Name, o.Stored, o.Raw, o.Value.Literal, o.Value.Elem
 		if m.Literal == "" {
 			r := region(o.Value)
-			m.Binding = slices.IndexFunc(d.Bindings, func(b Binding) bool { return b.Region == r })
-			if m.Binding < 0 {
-				m.Binding = len(d.Bindings)
-				d.Bindings = append(d.Bindings, Binding{Region: r})
-				shader.Buffers = append(shader.Buffers, shaders.Buffer{Elem: o.Value.Elem, Len: r.Size / o.Value.Elem.Bytes(), Quads: true})
+			m.Binding, m.Unchecked = len(d.Bindings), d.Unchecked
+			for i, b := range d.Bindings {
+				if b.Region == r && shader.Buffers[i].Octets == o.Octets {
+					m.Binding = i
+				}
 			}
-			shader.Buffers[m.Binding].Quads = shader.Buffers[m.Binding].Quads && m.Aligned()
+			if m.Binding == len(d.Bindings) {
+				d.Bindings = append(d.Bindings, Binding{Region: r})
+				shader.Buffers = append(shader.Buffers, shaders.Buffer{Elem: o.Value.Elem, Len: r.Size / o.Value.Elem.Bytes(), Quads: true, Octets: o.Octets})
+			}
+			shader.Buffers[m.Binding].Quads = shader.Buffers[m.Binding].Quads && m.Aligned(4)
 			d.Bindings[m.Binding].Stored = d.Bindings[m.Binding].Stored || o.Stored
 			written[r.Buffer] = written[r.Buffer] || o.Stored
 		}

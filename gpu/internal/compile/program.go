@@ -1,10 +1,6 @@
 package compile
 
-import (
-	"slices"
-
-	"github.com/remeanflow/remeanflow/gpu/internal/ir"
-)
+import "github.com/remeanflow/remeanflow/gpu/internal/ir"
 
 // A Program is a compiled graph, as plain data: sources, buffers and dispatches. Whatever
 // buffer it binds and does not list belongs to one of the graph's arrays.
@@ -66,18 +62,23 @@ type Binding struct {
 // Work is a rough cost in FLOPs, with memory traffic counted in.
 func (d Dispatch) Work() float64 { return d.FLOPs + 8*float64(d.Bytes) }
 
-// Arrays lists the buffers of the graph's arrays that a run binds.
-func (p *Program) Arrays() (arrays []*ir.Buffer) {
-	known := map[*ir.Buffer]bool{}
-	for _, b := range slices.Concat(p.Constants, p.Scratch) {
-		known[b] = true
-	}
-	for _, d := range p.Dispatches {
-		for _, b := range d.Bindings {
-			if !known[b.Buffer] {
-				known[b.Buffer], arrays = true, append(arrays, b.Buffer)
+// PeakBytes is the memory of some programs that are loaded together: the arrays and constants
+// that they bind, and the scratch of the one that needs the most, since they share that.
+func PeakBytes(programs ...*Program) (bytes int) {
+	counted, mostScratch := map[*ir.Buffer]bool{}, 0
+	for _, p := range programs {
+		scratch := 0
+		for _, b := range p.Scratch {
+			counted[b], scratch = true, scratch+b.Bytes
+		}
+		mostScratch = max(mostScratch, scratch)
+		for _, d := range p.Dispatches {
+			for _, b := range d.Bindings {
+				if !counted[b.Buffer] {
+					counted[b.Buffer], bytes = true, bytes+b.Buffer.Bytes
+				}
 			}
 		}
 	}
-	return arrays
+	return bytes + mostScratch
 }

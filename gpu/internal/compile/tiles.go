@@ -17,27 +17,32 @@ type tiling struct {
 
 // Tilings lists the few kernels that may be fastest for a matrix product, the likeliest
 // first. They all give the same bits.
-func Tilings(p shaders.Product, t Target) (bodies []shaders.Body, err error) {
-	var all []tiling
-	switch t.Schedule {
-	case Direct:
-		all = directProducts(p)
-	case Textbook:
+func Tilings(p shaders.Product, t Target) ([]shaders.Body, error) {
+	switch {
+	case p.Cooperative:
+		return likeliest(cooperativeProducts(p, t), 3, 1.3), nil
+	case t.Schedule == Direct:
+		return likeliest(directProducts(p), 4, 1.75), nil
+	case t.Schedule == Textbook:
 		p.TileM, p.TileN = 64, 64
 		if p.M%64 != 0 || p.N%64 != 0 || p.K%16 != 0 || !p.A.AlongK || p.B.AlongK || p.Half() {
 			return nil, fmt.Errorf("the textbook product takes whole tiles of row-major f32 matrices, not %d×%d×%d", p.M, p.K, p.N)
 		}
 		return []shaders.Body{shaders.MatMulTextbook{Product: p}}, nil
 	default:
-		all = tiledProducts(p, t)
+		return likeliest(tiledProducts(p, t), 4, 1.75), nil
 	}
+}
+
+// likeliest returns at most so many tilings, whose costs are within a factor of the least.
+func likeliest(all []tiling, most int, factor float64) (bodies []shaders.Body) {
 	slices.SortStableFunc(all, func(a, b tiling) int { return cmp.Compare(a.cost, b.cost) })
-	for _, candidate := range all[:4] {
-		if candidate.cost <= 1.75*all[0].cost {
-			bodies = append(bodies, candidate.body)
+	for _, t := range all[:min(most, len(all))] {
+		if t.cost <= factor*all[0].cost {
+			bodies = append(bodies, t.body)
 		}
 	}
-	return bodies, nil
+	return bodies
 }
 
 // tiledProducts estimates when each tile would finish on a large GPU. Bigger
@@ -51,6 +56,35 @@ func tiledProducts(p shaders.Product, t Target) (all []tiling) {
 		p.TileM, p.TileN = tile.m, tile.n
 		cost := float64(max(p.Workgroups(), t.Multiprocessors)*tile.m*tile.n) / tile.efficiency
 		all = append(all, tiling{shaders.MatMulTiled{Product: p, Span: tile.span}, cost})
+	}
+	return all
+}
+
+// cooperativeProducts is like tiledProducts, for the layouts that fit the target. The
+// efficiencies are estimates from the traffic in workgroup memory for each multiplication,
+// which on an A100 matches the tensor cores' own time at about 4×2 fragments a subgroup.
+func cooperativeProducts(p shaders.Product, t Target) (all []tiling) {
+	for _, layout := range []struct {
+		subgroups, fragments shaders.Extent
+		efficiency           float64
+	}{
+		{shaders.Extent{M: 2, N: 2}, shaders.Extent{M: 4, N: 4}, 1},
+		{shaders.Extent{M: 2, N: 4}, shaders.Extent{M: 4, N: 2}, 0.95},
+		{shaders.Extent{M: 2, N: 4}, shaders.Extent{M: 4, N: 4}, 0.95},
+		{shaders.Extent{M: 2, N: 2}, shaders.Extent{M: 4, N: 3}, 0.9},
+		{shaders.Extent{M: 2, N: 2}, shaders.Extent{M: 3, N: 4}, 0.9},
+		{shaders.Extent{M: 2, N: 2}, shaders.Extent{M: 4, N: 2}, 0.75},
+		{shaders.Extent{M: 2, N: 2}, shaders.Extent{M: 2, N: 4}, 0.75},
+		{shaders.Extent{M: 2, N: 2}, shaders.Extent{M: 2, N: 2}, 0.55},
+	} {
+		body := shaders.MatMulCooperative{
+			Product: p, Subgroups: layout.subgroups, Fragments: layout.fragments,
+			Side: t.MatrixSide, MinLanes: t.MinSubgroup, Lanes: t.MaxSubgroup, ScalarLoads: t.ScalarMatrixLoads,
+		}
+		if body.Fit(t.WorkgroupBytes) && body.Threads() <= t.Invocations {
+			cost := float64(roundUp(body.Workgroups(), t.Multiprocessors)*body.TileM*body.TileN) / layout.efficiency
+			all = append(all, tiling{body, cost})
+		}
 	}
 	return all
 }

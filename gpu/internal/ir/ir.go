@@ -59,4 +59,5 @@ type Operand struct {
 	View
 	Stored bool
 	Raw    bool // see shaders.Operand
+	Octets bool // see shaders.Buffer
 }
