@@ -6,6 +6,8 @@ GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.16.0
 # TAGS=wgpunext selects the fast build, with f16 and tensor cores. It needs the Rust library.
 TAGS :=
 NATIVE := $(if $(findstring wgpunext,$(TAGS)),native)
+# Its tests need cooperative matrices, which scripts/with-mesa's newer driver emulates.
+WITH_DRIVER := $(if $(NATIVE),scripts/with-mesa,$(WITH_VULKAN))
 CRATE := gpu/device/internal/native
 CARGO_FLAGS := --release --locked --manifest-path $(CRATE)/Cargo.toml --target-dir $(CRATE)/target
 
@@ -39,29 +41,30 @@ demo: build
 # Tests often wait on the device, so more packages run at once than there may be cores.
 # The second run exposes memory faults in the binding, which the race detector misses.
 test: $(NATIVE)
-	$(WITH_VULKAN) go test -tags "$(TAGS)" -p 4 -timeout 20m ./...
-	GOGC=1 MALLOC_PERTURB_=85 $(WITH_VULKAN) go test -tags "$(TAGS)" -count 1 ./gpu/device
+	$(WITH_DRIVER) go test -tags "$(TAGS)" -p 4 -timeout 20m ./...
+	GOGC=1 MALLOC_PERTURB_=85 $(WITH_DRIVER) go test -tags "$(TAGS)" -count 1 ./gpu/device
 
 # Each family and each ImageNet recipe through every stage, and FID.
 test-slow: $(NATIVE)
-	$(WITH_VULKAN) go test -tags "slow,$(TAGS)" -timeout 20m -run Slow ./cmd/remeanflow
+	$(WITH_DRIVER) go test -tags "slow,$(TAGS)" -timeout 20m -run Slow ./cmd/remeanflow
 
-# The engine and the models on the binding with half precision, in f32 and in f16.
+# The engine and the models in the fast build: in f32, in f16 and on tensor cores.
 test-f16: native
-	$(WITH_VULKAN) go test -tags wgpunext -timeout 20m ./gpu/... ./model/edm2 ./model/sit ./model/vae ./model/inception
-	$(WITH_VULKAN) go test -tags wgpunext -run 'Half|Authors|Format1' ./sample ./train ./cmd/remeanflow
+	$(WITH_VULKAN) go test -tags wgpunext -count 1 ./gpu/device/...
+	scripts/with-mesa go test -tags wgpunext -timeout 20m ./gpu ./gpu/check ./model/edm2 ./model/sit ./model/vae ./model/inception
+	scripts/with-mesa go test -tags wgpunext -timeout 20m -run 'Half|TensorCores|Authors|Format1' ./sample ./train ./cmd/remeanflow
 
 # Several ranks, under mpirun.
 test-server: $(NATIVE)
-	$(WITH_VULKAN) go test -tags "mpi,$(TAGS)" -run Ranks ./cmd/remeanflow
+	$(WITH_DRIVER) go test -tags "mpi,$(TAGS)" -run Ranks ./cmd/remeanflow
 
 # Loads exported students in PyTorch.
 test-export: $(NATIVE)
-	$(WITH_VULKAN) scripts/with-python go test -tags "pytorch,$(TAGS)" -run Exported ./cmd/remeanflow
+	$(WITH_DRIVER) scripts/with-python go test -tags "pytorch,$(TAGS)" -run Exported ./cmd/remeanflow
 
 # The published sizes. It needs 20 GB of memory, so packages run one at a time.
 test-full: $(NATIVE)
-	$(WITH_VULKAN) go test -tags "full,$(TAGS)" -p 1 -timeout 2h -v -run FullSize ./model/... ./train ./cmd/...
+	$(WITH_DRIVER) go test -tags "full,$(TAGS)" -p 1 -timeout 2h -v -run FullSize ./model/... ./train ./cmd/...
 
 bench: build
 	$(WITH_VULKAN) $(BINARY) bench $(BENCH)
@@ -70,6 +73,14 @@ bench: build
 bench-peer: build
 	$(WITH_VULKAN) $(BINARY) bench --json $(BENCH) > bin/bench.json
 	scripts/with-python python3 scripts/peer.py bin/bench.json $(PEER)
+
+# The full-size plans through real GPU compilers, with no GPU. CHECK=--help lists the options.
+VENDORS := nvidia amd apple
+compile-check: native
+	go build -tags wgpunext -o bin/compilecheck ./scripts/compilecheck
+	@status=0; for vendor in $(VENDORS); do \
+		scripts/with-gpu-compiler $$vendor bin/compilecheck $$vendor $(CHECK) || status=1; \
+	done; exit $$status
 
 lint: native
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "not formatted: $$unformatted"; exit 1; }

@@ -91,13 +91,13 @@ func targetOf(info device.Info, l device.Limits) Target {
 	t := Target{
 		BindingBytes: l.BindingBytes, Bindings: l.Bindings, WorkgroupBytes: l.WorkgroupBytes, Invocations: l.Invocations,
 		Multiprocessors: multiprocessors, Half: l.Half, Subgroups: l.Subgroups,
-		MatrixSide: l.MatrixSide, MinSubgroup: l.MinSubgroup, MaxSubgroup: l.MaxSubgroup,
+		MatrixSide: l.MatrixSide, MaxSubgroup: l.MaxSubgroup,
 	}
 	if info.Kind == device.Software {
 		t.Schedule, t.LoopBudget = Direct, shaders.LoopBudget
 	}
 	if info.Backend == "metal" { // wgpu says 4 to 64, but only Apple's own GPUs have the matrices
-		t.MinSubgroup, t.MaxSubgroup, t.ScalarMatrixLoads = 32, 32, true
+		t.MaxSubgroup, t.ScalarMatrixLoads = 32, true
 	}
 	return t
 }

@@ -106,7 +106,7 @@ func (g *Graph) contractRows(a, b factor) *Tensor {
 	if g.target.Schedule == Tiled {
 		step := 16 // terms that a kernel takes at a time, none of which may belong to another part
 		if p.Cooperative {
-			step = shaders.MatMulCooperative{Side: g.target.MatrixSide}.Depth()
+			step = shaders.MaxDeep * g.target.MatrixSide
 		}
 		parts := max(2*g.target.Multiprocessors/(a.layers.Len()*ceilDiv(a.depth, 128)*ceilDiv(b.depth, 128)), 1)
 		p.Chunk = min(max(roundUp(ceilDiv(a.outer, parts), step), 256), maxChunk)

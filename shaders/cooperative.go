@@ -5,22 +5,34 @@ import "fmt"
 // An Extent counts things along the rows and the columns of a product's result.
 type Extent struct{ M, N int }
 
+// A Layout is how a workgroup divides its work into fragments: cooperative matrices.
+type Layout struct {
+	Subgroups Extent
+	Fragments Extent // of the result, in each subgroup
+	Deep      int    // fragments along K in a slab, up to [MaxDeep]
+}
+
+// MaxDeep is a multiple of every layout's Deep.
+const MaxDeep = 4
+
 // MatMulCooperative is the product on tensor cores. [MatMulCooperative.Fit] completes it.
 type MatMulCooperative struct {
 	Product
-	Side            int    // of a cooperative matrix: a fragment
-	MinLanes, Lanes int    // the least and the most invocations in a subgroup
-	ScalarLoads     bool   // fragments load only from arrays of scalars
-	Subgroups       Extent // in a workgroup
-	Fragments       Extent // of the result, in each subgroup
+	Layout
+	Side        int  // of a fragment
+	Lanes       int  // the most invocations in a subgroup
+	ScalarLoads bool // fragments load only from arrays of scalars
 
 	Stages int // slabs of each operand in workgroup memory: 1 or 2
 	Batch  int // fragments that a subgroup hands to the epilogue at a time
 }
 
 // Fit sets the tile, and spends some bytes of workgroup memory first on a second stage and
-// then on the epilogue. It reports whether they are enough for one of each.
-func (p *MatMulCooperative) Fit(bytes int) bool {
+// then on the epilogue. It reports whether the layout can work at all.
+func (p *MatMulCooperative) Fit(bytes, invocations int) bool {
+	if p.Threads() > invocations || p.Threads()%p.Depth() != 0 {
+		return false
+	}
 	p.TileM, p.TileN = p.Subgroups.M*p.Fragments.M*p.Side, p.Subgroups.N*p.Fragments.N*p.Side
 	for p.Stages = 2; p.Stages > 0; p.Stages-- {
 		for p.Batch = p.Fragments.N; p.Batch > 0; p.Batch-- {
@@ -44,7 +56,7 @@ func (p MatMulCooperative) String() string {
 }
 
 // Depth is the terms of the sum in one slab.
-func (p MatMulCooperative) Depth() int { return 2 * p.Side }
+func (p MatMulCooperative) Depth() int { return p.Deep * p.Side }
 
 // Overruns reports whether the last slab reaches past K.
 func (p MatMulCooperative) Overruns() bool { return p.K%p.Depth() != 0 }
@@ -74,18 +86,28 @@ func (p MatMulCooperative) Rounds() (rounds []Extent) {
 type Slab struct {
 	Factor
 	Role    string // A or B, as WGSL has it
-	Outer   int    // M or N
-	Tile    int    // of those, in the slab
+	Tile    int    // rows of a, or columns of b
 	Depth   int
 	Fetches int // octets that each invocation stages
 	// Partial means that some invocations have no last octet.
 	Partial bool
+	// LastOuter and LastK are where the operand's last loads start, along M or N and along K.
+	LastOuter, LastK int
 }
 
 // Slabs lists those of a and b.
 func (p MatMulCooperative) Slabs() []Slab {
 	slab := func(f Factor, role string, outer, tile int) Slab {
-		return Slab{f, role, outer, tile, p.Depth(), ceilDiv(tile, p.Step()), tile%p.Step() != 0}
+		s := Slab{
+			Factor: f, Role: role, Tile: tile, Depth: p.Depth(), Fetches: ceilDiv(tile, p.Step()), Partial: tile%p.Step() != 0,
+			LastOuter: outer - 1, LastK: p.K - 1,
+		}
+		if f.AlongK {
+			s.LastK -= s.LastK % 8
+		} else {
+			s.LastOuter -= s.LastOuter % 8
+		}
+		return s
 	}
 	return []Slab{slab(p.A, "A", p.M, p.TileM), slab(p.B, "B", p.N, p.TileN)}
 }
@@ -109,11 +131,3 @@ func (s Slab) Halves() int {
 
 // RowMajor reports whether a fragment's rows, of a[M,K] or of b[K,N], are the slab's lines.
 func (s Slab) RowMajor() bool { return s.AlongK == (s.Role == "A") }
-
-// Last is where the operand's last load starts, along M or N.
-func (s Slab) Last() int {
-	if s.AlongK {
-		return s.Outer - 1
-	}
-	return (s.Outer - 1) / 8 * 8
-}

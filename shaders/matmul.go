@@ -39,6 +39,8 @@ type Patches struct {
 	Unchecked  bool // nothing clamps indexes, so taps outside the image must not be loaded
 }
 
+// String gives the kind, and the operands' layouts as BLAS does: a linear layer is NT, the
+// gradient of its input NN, and that of its weight TN.
 func (p Product) String() string {
 	kind := "linear"
 	if p.A.Patches != nil || p.B.Patches != nil {
@@ -46,7 +48,14 @@ func (p Product) String() string {
 	} else if p.Layers > 1 {
 		kind = "batched"
 	}
-	return fmt.Sprintf("%s, depth %d, tile %d×%d", kind, p.K, p.TileM, p.TileN)
+	a, b := "T", "N"
+	if p.A.AlongK {
+		a = "N"
+	}
+	if p.B.AlongK {
+		b = "T"
+	}
+	return fmt.Sprintf("%s %s%s, depth %d, tile %d×%d", kind, a, b, p.K, p.TileM, p.TileN)
 }
 
 // Half reports whether the terms are f16.

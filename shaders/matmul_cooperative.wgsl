@@ -60,14 +60,10 @@ fn slot_{{$name}}(stage: u32, outer: u32, k: u32) -> u32 {
 
 fn fetch_{{$name}}(tile: Tile, start: u32, at: Place, nth: u32) -> Terms {
     let top = tile.sheet % LAYERS * {{.Rows}}u;
-    let outer = min(tile.{{if eq .Role "A"}}row{{else}}col{{end}} + at.outer + nth * STEP, {{.Last}}u);
-    let k = start + at.k;
-{{- if $.Overruns}}
-    if k >= K {
-        return Terms();
-    }
-{{- end}}
-    return load_{{$name}}({{if .AlongK}}top + outer, k{{else}}top + k, outer{{end}});
+    let outer = min(tile.{{if eq .Role "A"}}row{{else}}col{{end}} + at.outer + nth * STEP, {{.LastOuter}}u);
+    let k = {{if $.Overruns}}min(start + at.k, {{.LastK}}u){{else}}start + at.k{{end}};
+    let terms = load_{{$name}}({{if .AlongK}}top + outer, k{{else}}top + k, outer{{end}});
+    return {{if $.Overruns}}select(Terms(), terms, start + at.k < K){{else}}terms{{end}};
 }
 
 fn stage_{{$name}}(stage: u32, at: Place, nth: u32, terms: Terms) {
@@ -126,73 +122,78 @@ fn main(
     @builtin(subgroup_id) subgroup: u32,
 ) {
     let tile = tile_of(workgroup);
-    let m = subgroup / SUBGROUPS_N;
+    // THREADS is for the widest subgroups. If the driver takes narrower ones, those left over
+    // repeat the work of others, since WGSL allows no branch on the subgroup around these matrices.
+    let m = subgroup / SUBGROUPS_N % SUBGROUPS_M;
     let n = subgroup % SUBGROUPS_N;
-    // THREADS is for the widest subgroups. If the driver takes narrower ones, those left
-    // over only move data.
-    let multiplies = {{if eq .MinLanes .Lanes}}true{{else}}subgroup < SUBGROUPS{{end}};
 {{range $i := .Fragments.M}}{{range $j := $.Fragments.N}}
     var c{{$i}}_{{$j}} = Sums();
 {{- end}}{{end}}
 {{range .Slabs}}{{$name := .Name}}
     let place_{{$name}} = first_place(local, {{.AlongK}});
     {{- range .Fetches}}
-    var next_{{$name}}{{.}} = fetch_{{$name}}(tile, tile.first, place_{{$name}}, {{.}}u);
+    stage_{{$name}}(0u, place_{{$name}}, {{.}}u, fetch_{{$name}}(tile, tile.first, place_{{$name}}, {{.}}u));
     {{- end}}
 {{- end}}
 
+    // The first step stands apart, so that the sums enter the loop as results of multiplications.
+    // As zeros, NVK gives them unaligned registers, and then moves them about at every use.
     var stage = 0u;
-    for (var k = tile.first; k < tile.last; k += DEPTH) {
-{{- range .Slabs}}{{$name := .Name}}{{range .Fetches}}
-        stage_{{$name}}(stage, place_{{$name}}, {{.}}u, next_{{$name}}{{.}});
-{{- end}}{{end}}
-        workgroupBarrier();
-
-        // The last step fetches its own slab again, which is cheaper than a branch.
-        let ahead = min(k + DEPTH, (tile.last - 1u) / DEPTH * DEPTH);
-{{- range .Slabs}}{{$name := .Name}}{{range .Fetches}}
-        next_{{$name}}{{.}} = fetch_{{$name}}(tile, ahead, place_{{$name}}, {{.}}u);
-{{- end}}{{end}}
-
-        if multiplies {
-            let first_a = slot_a(stage, m * SIDE, 0u);
-            let first_b = slot_b(stage, n * SIDE, 0u);
-{{- range $k := div .Depth .Side}}
-            {
-    {{- range $.Fragments.N}}
-                let b{{.}} = fragment_b(first_b, {{.}}u * SUBGROUPS_N, {{$k}}u);
-    {{- end}}
-    {{- range $i := $.Fragments.M}}
-                let a{{$i}} = fragment_a(first_a, {{$i}}u * SUBGROUPS_M, {{$k}}u);
-        {{- range $j := $.Fragments.N}}
-                c{{$i}}_{{$j}} = coopMultiplyAdd(a{{$i}}, b{{$j}}, c{{$i}}_{{$j}});
-        {{- end}}
-    {{- end}}
-            }
-{{- end}}
-        }
-{{- if eq .Stages 2}}
-        stage ^= 1u;
-{{- else}}
-        workgroupBarrier();
-{{- end}}
+    {
+        let k = tile.first;
+{{template "cooperative step" .}}
+    }
+    for (var k = tile.first + DEPTH; k < tile.last; k += DEPTH) {
+{{template "cooperative step" .}}
     }
 
     // A loop keeps to one copy of the epilogue.
+    let first_handed = handed_slot(m * SIDE, n * SIDE);
     for (var round = 0u; round < {{len .Rounds}}u; round++) {
-        if multiplies {
-            switch round {
+        switch round {
 {{- range $round, $first := .Rounds}}
-                case {{$round}}u{{if eq $round 0}}, default{{end}} {
+            case {{$round}}u{{if eq $round 0}}, default{{end}} {
     {{- range $.Batch}}
-                    coopStoreT(c{{$first.M}}_{{add $first.N .}}, &handed[handed_slot(m * SIDE, ({{.}}u * SUBGROUPS_N + n) * SIDE)], SIDE / PACK);
+                coopStoreT(c{{$first.M}}_{{add $first.N .}}, &handed[first_handed + handed_slot(0u, {{.}}u * SUBGROUPS_N * SIDE)], SIDE / PACK);
     {{- end}}
-                }
-{{- end}}
             }
+{{- end}}
         }
         workgroupBarrier();
         finish_round(tile, round, local);
         workgroupBarrier();
     }
 }
+
+{{- /* One step multiplies the slab at k, which has been staged, and stages the next. */ -}}
+{{define "cooperative step"}}        workgroupBarrier();
+
+        // The last step fetches its own slab again, which is cheaper than a branch.
+        let ahead = min(k + DEPTH, (tile.last - 1u) / DEPTH * DEPTH);
+{{- range .Slabs}}{{$name := .Name}}{{range .Fetches}}
+        let next_{{$name}}{{.}} = fetch_{{$name}}(tile, ahead, place_{{$name}}, {{.}}u);
+{{- end}}{{end}}
+
+        let first_a = slot_a(stage, m * SIDE, 0u);
+        let first_b = slot_b(stage, n * SIDE, 0u);
+{{- range $k := div .Depth .Side}}
+        {
+    {{- range $.Fragments.N}}
+            let b{{.}} = fragment_b(first_b, {{.}}u * SUBGROUPS_N, {{$k}}u);
+    {{- end}}
+    {{- range $i := $.Fragments.M}}
+            let a{{$i}} = fragment_a(first_a, {{$i}}u * SUBGROUPS_M, {{$k}}u);
+        {{- range $j := $.Fragments.N}}
+            c{{$i}}_{{$j}} = coopMultiplyAdd(a{{$i}}, b{{$j}}, c{{$i}}_{{$j}});
+        {{- end}}
+    {{- end}}
+        }
+{{- end}}
+{{if eq .Stages 2}}
+        stage ^= 1u;
+{{- else}}
+        workgroupBarrier();
+{{- end}}
+{{- range .Slabs}}{{$name := .Name}}{{range .Fetches}}
+        stage_{{$name}}(stage, place_{{$name}}, {{.}}u, next_{{$name}}{{.}});
+{{- end}}{{end}}{{end}}

@@ -14,22 +14,19 @@ fn load_{{.Name}}(row: u32, col: u32) -> Terms {
     let image = row / (out_size.x * out_size.y);
     let pixel = vec2(row, row / out_size.x) % out_size;
     let tap = vec2(col / {{.Channels}}u % {{.Taps.X}}u, col / {{mul .Channels .Taps.X}}u);
-{{- if .Transposed}}
+{{- if and .Transposed (gt .Stride 1)}}
     // The gradient's direction: which pixel's tap landed on this one, if any did?
     let spread = pixel + padding - tap;
     let at = spread / stride;
     let found = all(at < in_size) & all(at * stride == spread);
-{{- else}}
-    let at = pixel * stride + tap - padding;
-    let found = all(at < in_size);
-{{- end}}
     let source = (image * in_size.y + at.y) * in_size.x + at.x;
-{{- if .Unchecked}}
-    if !found {
-        return Terms();
-    }
-    return load_{{.Name}}_pixels(source, col % {{.Channels}}u);
 {{- else}}
-    return select(Terms(), load_{{.Name}}_pixels(source, col % {{.Channels}}u), found);
+    // A GEMM's loop moves either the pixel or the tap, so their shares of the address stay apart.
+    let origin = pixel * stride;
+    let shift = {{if .Transposed}}padding - tap{{else}}tap - padding{{end}};
+    let found = all(origin + shift < in_size);
+    let source = ((image * in_size.y + origin.y) * in_size.x + origin.x) + (shift.y * in_size.x + shift.x);
 {{- end}}
+    let terms = load_{{.Name}}_pixels({{if .Unchecked}}select(0u, source, found){{else}}source{{end}}, col % {{.Channels}}u);
+    return select(Terms(), terms, found);
 }

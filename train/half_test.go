@@ -20,19 +20,27 @@ func inHalf(s Settings) Settings {
 }
 
 func TestHalfMatchesTheAuthorsStep(t *testing.T) {
-	f := fixture.Open(t, "meanflow-step.safetensors")
-	f.Engine = f.Engine.In(gpu.Half)
-	m := authorsStudent(t, f)
-	for _, run := range []string{"plain.", "guided."} {
-		s := inHalf(Defaults(MeanFlow))
-		s.Batch, s.IntervalEvery = 4, 1
-		authorsStep(t, f.NewTrial(), trainFor(t, m, sized{m.Geometry}, s, 0), run, 0)
-	}
+	gputest.InEachHalf(t, func(t *testing.T, e *gpu.Engine) {
+		f := fixture.Open(t, "meanflow-step.safetensors")
+		f.Engine = e
+		m := authorsStudent(t, f)
+		for _, run := range []string{"plain.", "guided."} {
+			s := Defaults(MeanFlow)
+			s.Batch, s.IntervalEvery, s.Arithmetic = 4, 1, e.Arithmetic()
+			authorsStep(t, f.NewTrial(), trainFor(t, m, sized{m.Geometry}, s, 0), run, 0)
+		}
+	})
 }
 
 func TestHalfSkipsAnOverflowAndRecovers(t *testing.T) {
+	gputest.InEachHalf(t, skipsAnOverflowAndRecovers)
+}
+
+func skipsAnOverflowAndRecovers(t *testing.T, e *gpu.Engine) {
 	const steps = 400
-	trainer := trainFor(t, newStudent(t), new(twoTones), inHalf(quick(steps)), 10)
+	settings := quick(steps)
+	settings.Arithmetic = e.Arithmetic()
+	trainer := trainFor(t, newStudent(t), new(twoTones), settings, 10)
 	metrics := func() Metrics {
 		m, err := trainer.Metrics(t.Context())
 		require.NoError(t, err)
@@ -50,7 +58,7 @@ func TestHalfSkipsAnOverflowAndRecovers(t *testing.T) {
 		require.NoError(t, trainer.Step(t.Context()))
 	}
 	assert.Less(t, metrics().Skipped, before.Skipped+maxStreak)
-	s, err := sample.New(t.Context(), gputest.Engine(t), trainer.Model(t.Context()), sample.Options{Batch: 8, Precision: gpu.Half})
+	s, err := sample.New(t.Context(), gputest.Engine(t), trainer.Model(t.Context()), sample.Options{Batch: 8, Arithmetic: e.Arithmetic()})
 	require.NoError(t, err)
 	defer s.Close()
 	x, err := s.Generate(t.Context(), sample.Noise{}, []int{0, 1})

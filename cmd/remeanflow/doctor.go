@@ -63,7 +63,7 @@ func doctorCommand() command {
 }
 
 func describeDevice(app *app, e *gpu.Engine) {
-	t := e.Target()
+	t := e.Device().Limits()
 	app.printf("checking %s: %d MiB a binding, %d KiB of workgroup memory", e.Device().Info().Name, t.BindingBytes>>20, t.WorkgroupBytes>>10)
 	if t.MatrixSide > 0 {
 		app.printf(", cooperative matrices of %d×%d on subgroups of %d to %d", t.MatrixSide, t.MatrixSide, t.MinSubgroup, t.MaxSubgroup)

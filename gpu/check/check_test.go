@@ -13,7 +13,11 @@ import (
 
 func TestKernels(t *testing.T) {
 	gputest.InEachPrecision(t, func(t *testing.T, e *gpu.Engine) {
-		for _, schedule := range []gpu.Schedule{gpu.Tiled, gpu.Direct} {
+		schedules := []gpu.Schedule{gpu.Tiled, gpu.Direct}
+		if e.Arithmetic().TensorCores == gpu.TensorCoresOn { // one kernel, whose layouts the package gpu tests
+			schedules = []gpu.Schedule{e.Schedule()}
+		}
+		for _, schedule := range schedules {
 			for _, c := range For(e.Arithmetic()) {
 				t.Run(schedule.String()+"/"+c.Name, func(t *testing.T) {
 					worst, err := c.Run(t.Context(), e.With(schedule))

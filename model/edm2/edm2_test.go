@@ -95,7 +95,7 @@ func TestSampler(t *testing.T) {
 		for name, guidance := range map[string]float64{"sample.plain": 1, "sample.guided": 1.7} {
 			s, err := sample.New(t.Context(), gputest.Engine(t), m, sample.Options{
 				Solver: sample.Heun, Steps: 8, Guidance: guidance,
-				Guide: fixture.Model(t, "edm2-tiny-guide.pkl"), Batch: 4, Precision: f.Engine.Precision(),
+				Guide: fixture.Model(t, "edm2-tiny-guide.pkl"), Batch: 4, Arithmetic: f.Engine.Arithmetic(),
 			})
 			require.NoError(t, err)
 			x, err := s.Transform(t.Context(), f.Images("sample.noise"), f.Labels("sample.labels"))

@@ -57,7 +57,7 @@ func TestSampler(t *testing.T) {
 		m := fixture.Model(t, "sit-tiny.pt")
 		for name, guidance := range map[string]float64{"sample.plain": 1, "sample.guided": 1.5} {
 			s, err := sample.New(t.Context(), gputest.Engine(t), m, sample.Options{
-				Solver: sample.Heun, Steps: 8, Guidance: guidance, Batch: 2, Precision: f.Engine.Precision(),
+				Solver: sample.Heun, Steps: 8, Guidance: guidance, Batch: 2, Arithmetic: f.Engine.Arithmetic(),
 			})
 			require.NoError(t, err)
 			x, err := s.Transform(t.Context(), f.Images("sample.noise"), f.Labels("sample.labels"))

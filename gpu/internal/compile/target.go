@@ -33,8 +33,8 @@ type Target struct {
 	Subgroups bool // and use subgroup operations
 
 	// MatrixSide is 8 or 16 if there are square cooperative matrices of f16 with sums in f32,
-	// and otherwise 0. A subgroup of MinSubgroup to MaxSubgroup invocations holds one.
-	MatrixSide, MinSubgroup, MaxSubgroup int
+	// and otherwise 0. A subgroup holds one, and has MaxSubgroup invocations or a divisor of that.
+	MatrixSide, MaxSubgroup int
 	// ScalarMatrixLoads means that they load only from arrays of scalars, not of vectors.
 	ScalarMatrixLoads bool
 

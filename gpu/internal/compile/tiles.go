@@ -20,7 +20,7 @@ type tiling struct {
 func Tilings(p shaders.Product, t Target) ([]shaders.Body, error) {
 	switch {
 	case p.Cooperative:
-		return likeliest(cooperativeProducts(p, t), 3, 1.3), nil
+		return cooperativeProducts(p, t)
 	case t.Schedule == Direct:
 		return likeliest(directProducts(p), 4, 1.75), nil
 	case t.Schedule == Textbook:
@@ -56,35 +56,6 @@ func tiledProducts(p shaders.Product, t Target) (all []tiling) {
 		p.TileM, p.TileN = tile.m, tile.n
 		cost := float64(max(p.Workgroups(), t.Multiprocessors)*tile.m*tile.n) / tile.efficiency
 		all = append(all, tiling{shaders.MatMulTiled{Product: p, Span: tile.span}, cost})
-	}
-	return all
-}
-
-// cooperativeProducts is like tiledProducts, for the layouts that fit the target. The
-// efficiencies are estimates from the traffic in workgroup memory for each multiplication,
-// which on an A100 matches the tensor cores' own time at about 4×2 fragments a subgroup.
-func cooperativeProducts(p shaders.Product, t Target) (all []tiling) {
-	for _, layout := range []struct {
-		subgroups, fragments shaders.Extent
-		efficiency           float64
-	}{
-		{shaders.Extent{M: 2, N: 2}, shaders.Extent{M: 4, N: 4}, 1},
-		{shaders.Extent{M: 2, N: 4}, shaders.Extent{M: 4, N: 2}, 0.95},
-		{shaders.Extent{M: 2, N: 4}, shaders.Extent{M: 4, N: 4}, 0.95},
-		{shaders.Extent{M: 2, N: 2}, shaders.Extent{M: 4, N: 3}, 0.9},
-		{shaders.Extent{M: 2, N: 2}, shaders.Extent{M: 3, N: 4}, 0.9},
-		{shaders.Extent{M: 2, N: 2}, shaders.Extent{M: 4, N: 2}, 0.75},
-		{shaders.Extent{M: 2, N: 2}, shaders.Extent{M: 2, N: 4}, 0.75},
-		{shaders.Extent{M: 2, N: 2}, shaders.Extent{M: 2, N: 2}, 0.55},
-	} {
-		body := shaders.MatMulCooperative{
-			Product: p, Subgroups: layout.subgroups, Fragments: layout.fragments,
-			Side: t.MatrixSide, MinLanes: t.MinSubgroup, Lanes: t.MaxSubgroup, ScalarLoads: t.ScalarMatrixLoads,
-		}
-		if body.Fit(t.WorkgroupBytes) && body.Threads() <= t.Invocations {
-			cost := float64(roundUp(body.Workgroups(), t.Multiprocessors)*body.TileM*body.TileN) / layout.efficiency
-			all = append(all, tiling{body, cost})
-		}
 	}
 	return all
 }
