@@ -226,3 +226,19 @@ func TestRowsOnTensorCoresDoNotDependOnTheBatch(t *testing.T) {
 	}
 	assert.Equal(t, first(1), first(300))
 }
+
+// A driver whose subgroups are wider than it says leaves half of each tile undone.
+func TestTheSelfTestCatchesAFaultyDevice(t *testing.T) {
+	e, err := gpu.Open(gputest.Selector()) // of its own, since it remembers the verdict
+	require.NoError(t, err)
+	defer e.Close()
+	target := e.Target()
+	target.MaxSubgroup = e.Device().Limits().MinSubgroup / 2
+
+	_, _, err = e.For(target).Choose(t.Context(), tensorCores, nil)
+	assert.ErrorContains(t, err, "failed their self-test: an element")
+	got, why, err := e.With(gpu.Tiled).Choose(t.Context(), gpu.Arithmetic{Precision: gpu.Half}, nil)
+	require.NoError(t, err)
+	assert.Equal(t, half, got)
+	assert.Regexp(t, "^tensor cores are off: .* failed their self-test", why)
+}

@@ -113,11 +113,11 @@ func (e *Engine) newPlan(ctx context.Context, program *Program) (_ *Plan, err er
 	if p.scratch, err = e.borrow(program.Scratch); err != nil {
 		return nil, err
 	}
+	if err := e.precompile(ctx, program.Dispatches); err != nil {
+		return nil, err
+	}
 	room := 0.0
 	for _, d := range program.Dispatches {
-		if ctx.Err() != nil {
-			return nil, context.Cause(ctx)
-		}
 		bindings, err := p.bind(d)
 		if err != nil {
 			return nil, err
@@ -145,6 +145,25 @@ func (e *Engine) newPlan(ctx context.Context, program *Program) (_ *Plan, err er
 	return p, nil
 }
 
+// precompile builds together every pipeline that some dispatches will run or time.
+func (e *Engine) precompile(ctx context.Context, dispatches []compile.Dispatch) error {
+	var shaders []device.Shader
+	for _, d := range dispatches {
+		variants := d.Variants
+		if i := e.settled(d); i >= 0 {
+			variants = variants[i : i+1]
+		}
+		for _, v := range variants {
+			shaders = append(shaders, device.Shader{Name: d.Name, Source: v.Source, Writable: d.Writable(), Unchecked: d.Unchecked})
+		}
+	}
+	err := e.device.Compile(ctx, shaders...)
+	if err != nil && ctx.Err() == nil {
+		err = fmt.Errorf("compile %w", err)
+	}
+	return err
+}
+
 // outlives reports whether what a dispatch writes to a binding lasts beyond the run.
 func (p *Plan) outlives(b compile.Binding) bool { return b.Stored && p.scratch[b.Buffer] == nil }
 
@@ -163,13 +182,9 @@ func (p *Plan) bind(d compile.Dispatch) (bindings []device.Binding, err error) {
 }
 
 func (e *Engine) prepare(d compile.Dispatch, v compile.Variant, bindings []device.Binding) (*device.Dispatch, error) {
-	dispatch, err := e.device.Prepare(device.Kernel{
+	return e.device.Prepare(device.Kernel{
 		Name: d.Name, Source: v.Source, Grid: device.Grid{X: v.GridX, Y: v.GridY, Z: 1}, Bindings: bindings, Unchecked: d.Unchecked,
 	})
-	if err != nil {
-		return nil, fmt.Errorf("compile %w", err)
-	}
-	return dispatch, nil
 }
 
 // submissionWork is the FLOPs in one submission: about a tenth of a second on

@@ -24,19 +24,27 @@ func (e *Engine) Tuned(dir string) *Engine {
 	return &other
 }
 
-// tune finds a dispatch's fastest variant. The cache has a small file for each kernel, so
-// that jobs can share it. It only saves time, so its faults are ignored.
+// cachePath is where a dispatch's fastest variant is remembered. The cache has a small file
+// for each kernel, so that jobs can share it. It only saves time, so its faults are ignored.
+func (e *Engine) cachePath(d compile.Dispatch) string {
+	name := sha256.Sum256([]byte(e.device.Info().String() + d.Variants[0].Source))
+	return filepath.Join(e.tilesDir, fmt.Sprintf("%x", name[:12]))
+}
+
+// settled is the variant that a dispatch takes with no timing, or −1 if it needs some.
+func (e *Engine) settled(d compile.Dispatch) int {
+	if e.tilesDir == "" || len(d.Variants) < 2 {
+		return 0
+	}
+	known, err := os.ReadFile(e.cachePath(d))
+	return slices.IndexFunc(d.Variants, func(v compile.Variant) bool { return err == nil && v.Detail == string(known) })
+}
+
+// tune finds a dispatch's fastest variant.
 func (p *Plan) tune(ctx context.Context, d compile.Dispatch, bindings []device.Binding) (fastest int, err error) {
 	e := p.engine
-	if e.tilesDir == "" || len(d.Variants) < 2 {
-		return 0, nil
-	}
-	name := sha256.Sum256([]byte(e.device.Info().String() + d.Variants[0].Source))
-	path := filepath.Join(e.tilesDir, fmt.Sprintf("%x", name[:12]))
-	if known, err := os.ReadFile(path); err == nil {
-		if i := slices.IndexFunc(d.Variants, func(v compile.Variant) bool { return v.Detail == string(known) }); i >= 0 {
-			return i, nil
-		}
+	if i := e.settled(d); i >= 0 {
+		return i, nil
 	}
 
 	// The trials run on whatever is in memory, and must not write to arrays.
@@ -61,7 +69,7 @@ func (p *Plan) tune(ctx context.Context, d compile.Dispatch, bindings []device.B
 			least, fastest = elapsed, i
 		}
 	}
-	_ = disk.WriteBytes(path, []byte(d.Variants[fastest].Detail))
+	_ = disk.WriteBytes(e.cachePath(d), []byte(d.Variants[fastest].Detail))
 	return fastest, nil
 }
 

@@ -12,20 +12,45 @@ import math
 import statistics
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypedDict
 
 import remeanflow
 import torch
 from torch import Tensor
 
 Work = Callable[[], object]
+WORKS = ("teacher evaluation", "meanflow step")
 
 
 @dataclass(frozen=True)
 class Timing:
     seconds: float
     activations: float = math.nan  # bytes; PyTorch counts them only on CUDA
+
+
+class Kernel(TypedDict):
+    name: str
+    seconds: float
+
+
+class Result(TypedDict):
+    """One workload of the report. It lists kernels only if that was made with --profile."""
+
+    group: str
+    name: str
+    precision: str
+    tensor_cores: str
+    batch: int
+    seconds: float
+    busy: float
+    activations: float
+    kernels: list[Kernel]
+
+
+def arithmetic(r: Result) -> str:
+    return r["precision"] + (" on tensor cores" if r["tensor_cores"] == "on" else "")
 
 
 @dataclass(frozen=True)
@@ -46,7 +71,9 @@ class Case:
     def rows(self, model: remeanflow.Model) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
         """z_t, v, r, t and the labels. The first quarter of the rows have r < t."""
         with self.device:
-            z, v = torch.randn(2, self.batch, *model.shape)
+            # cuDNN's kernels for tensor cores are channels-last, and layers keep their input's layout.
+            layout = torch.channels_last if self.half and self.device.type == "cuda" else torch.contiguous_format
+            z, v = (x.contiguous(memory_format=layout) for x in torch.randn(2, self.batch, *model.shape))
             t = 0.1 + 0.8 * torch.rand(self.batch)
             r = torch.where(torch.arange(self.batch) < self.intervals, t / 2, t)
             return z, v, r, t, torch.zeros(self.batch, dtype=torch.long)
@@ -170,7 +197,7 @@ def heading(*cells: str) -> None:
 
 
 def compare(name: str, ours: dict[str, list[Timing]], cases: list[Case], chosen: tuple[int, int]) -> None:
-    """ours has an evaluation and a step, for each of our precisions."""
+    """ours has an evaluation and a step, for each of our arithmetics."""
 
     def cell(timing: Timing) -> str:
         memory = "" if math.isnan(timing.activations) else f", {timing.activations / 2**20:.0f} MiB"
@@ -203,10 +230,47 @@ def compare(name: str, ours: dict[str, list[Timing]], cases: list[Case], chosen:
         row(f"Speed-up of remeanflow {precision}", *("" for _ in ours), *gains)
 
 
-def product(shape: str, device: torch.device) -> Work:
-    m, k, n = map(int, shape.split("×"))
-    x, weight = torch.randn(m, k, device=device), torch.randn(n, k, device=device)
-    return lambda: [torch.nn.functional.linear(x, weight) for _ in range(10)]
+def product(m: int, k: int, n: int, dtype: torch.dtype, device: torch.device) -> float:
+    """The seconds of one linear layer. Many run between waits, which hides the launches."""
+    repeats = 10 if device.type == "cpu" else 100
+    x, weight = (torch.randn(rows, k, dtype=dtype, device=device) for rows in (m, n))
+
+    def work() -> None:
+        for _ in range(repeats):
+            torch.nn.functional.linear(x, weight)
+
+    return measure(device, work).seconds / repeats
+
+
+def compare_products(results: list[Result], device: torch.device) -> None:
+    """In f16 our workload also converts its input, so a profile's time for the GEMM alone is fairer."""
+    if linear := [r for r in results if r["group"] == "linear"]:
+        heading("GEMM", "Arithmetic", "remeanflow", "PyTorch", "Share")
+    for r in linear:
+        m, k, n = map(int, r["name"].split("×"))
+        ours = next((x["seconds"] for x in r.get("kernels", []) if x["name"].startswith("matmul")), r["seconds"])
+        theirs = product(m, k, n, torch.float16 if r["precision"] == "f16" else torch.float32, device)
+        row(
+            r["name"],
+            arithmetic(r),
+            *(f"{2e-9 * m * k * n / s:,.0f} GFLOP/s" for s in (ours, theirs)),
+            f"{theirs / ours:.0%}",
+        )
+
+
+def compare_fastest(ours: Result, case: Case) -> None:
+    """Eager comes first, so that there is a figure even if compiling outlasts the caller's patience."""
+    heading(f"{ours['group']} {ours['name']}, batch {case.batch}", "Time", "Over remeanflow's")
+    row(f"remeanflow {arithmetic(ours)}", f"{1e3 * ours['seconds']:.1f} ms", "")
+    prepare = teacher if ours["name"] == WORKS[0] else best_step
+    for compiled in sorted({False, case.compiled}):
+        gc.collect()
+        seconds = measure(case.device, prepare(replace(case, compiled=compiled))).seconds
+        row(
+            f"PyTorch bf16, {'compiled' if compiled else 'eager'}",
+            f"{1e3 * seconds:.1f} ms",
+            f"{seconds / ours['seconds']:.2f}",
+        )
 
 
 def main() -> None:
@@ -214,6 +278,7 @@ def main() -> None:
     parser.add_argument("report", type=Path, help="the output of remeanflow bench --json")
     parser.add_argument("--device", help="default: the CPU if the report is of a software driver, else the GPU")
     parser.add_argument("--eager", action="store_true", help="leave torch.compile out")
+    parser.add_argument("--fastest", action="store_true", help="time only PyTorch's fastest way, in bf16 with TF32 on")
     parser.add_argument("--evaluations", type=int, nargs=2, default=(22, 28), metavar=("SYNTHETIC", "REAL"),
                         help="of a pair, as couple prints them for your teacher without guidance")  # fmt: skip
     args = parser.parse_args()
@@ -224,31 +289,29 @@ def main() -> None:
     if device is None:
         parser.error(f"the report is of {report['device']}, and this PyTorch sees no GPU")
     device = torch.device(device)
-    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = args.fastest
     torch.backends.cudnn.benchmark = True
-    print(f"remeanflow on {report['device']}; PyTorch {torch.__version__} on {device}, with TF32 off")
+    print(f"PyTorch {torch.__version__} on {device}, with TF32 {'on' if args.fastest else 'off'}", flush=True)
 
-    results = {(r["group"], r["name"], r["precision"]): r for r in report["results"]}
-    heading("f32 product", "remeanflow", "PyTorch", "Share")
-    for (group, shape, precision), r in results.items():
-        if (group, precision) == ("linear", "f32"):
-            share = measure(device, product(shape, device)).seconds / 10 / r["seconds"]
-            row(shape, f"{r['gflops']:.0f} GFLOP/s", f"{r['gflops'] / share:.0f} GFLOP/s", f"{share:.0%}")
-    heading("Device busy", "Precision", "At least")
-    for (group, work, precision), r in results.items():
-        if work.startswith(("pairs", "meanflow")):
-            row(f"{group}, {work}", precision, f"{r['busy']:.0%}")
-    works = ("teacher evaluation", "meanflow step")
+    results: list[Result] = report["results"]
+    compare_products(results, device)
+    if not args.fastest:
+        heading(f"Device busy: {report['device']}", "Arithmetic", "At least")
+        for r in results:
+            if r["name"].startswith(("pairs", "meanflow")):
+                row(f"{r['group']}, {r['name']}", arithmetic(r), f"{r['busy']:.0%}")
     for name, network in report["networks"].items():
-        precisions = [p for p in ("f32", "f16") if all((name, work, p) in results for work in works)]
-        if precisions:
-            own = {p: [results[name, work, p] for work in works] for p in precisions}
-            ours = {p: [Timing(r["seconds"], r["activations"]) for r in own[p]] for p in own}
-            batch = own[precisions[0]][0]["batch"]
-            cases = [
-                Case(network["metadata"], network["shapes"], batch, device, half, not args.eager)
-                for half in (False, True)
-            ]
+        own = [r for r in results if r["group"] == name and r["name"] in WORKS]
+        case = Case(network["metadata"], network["shapes"], 0, device, half=True, compiled=not args.eager)
+        if args.fastest:
+            for r in own:
+                compare_fastest(r, replace(case, batch=r["batch"]))
+            continue
+        timings: dict[str, list[Timing]] = {}
+        for r in own:  # the report has evaluations before steps
+            timings.setdefault(arithmetic(r), []).append(Timing(r["seconds"], r["activations"]))
+        if ours := {label: both for label, both in timings.items() if len(both) == len(WORKS)}:
+            cases = [replace(case, batch=own[0]["batch"], half=half) for half in (False, True)]
             compare(name, ours, cases, args.evaluations)
 
 

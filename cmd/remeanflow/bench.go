@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"regexp"
 	"slices"
 
@@ -30,9 +31,10 @@ func benchCommand() command {
 			only := flags.String("only", "", "run only the workloads whose \"group name precision\" matches the regular expression `PATTERN`")
 			flags.BoolVar(&options.Profile, "profile", false, "rank each workload's kernels by time")
 			declareArithmetics(flags, &options.Arithmetic)
+			tune := flags.Bool("tune", true, "time each large kernel's tiles first, as every command does on a GPU")
 			compileOnly := flags.Bool("compile-only", false, "build the pipelines and describe the plans; allocate and run nothing")
 			dump := flags.String("dump", "", "write the plans' WGSL to the folder `DIR`; it implies --compile-only")
-			asJSON := flags.Bool("json", false, "print JSON")
+			asJSON := flags.Bool("json", false, "print JSON, and the table on standard error")
 
 			return func(ctx context.Context, app *app) error {
 				pattern, err := regexp.Compile(*only)
@@ -64,8 +66,8 @@ func benchCommand() command {
 				if options.TensorCores == gpu.TensorCoresAuto && !e.HasTensorCores() && !*compileOnly {
 					options.TensorCores = gpu.TensorCoresOff // their emulation is not worth timing unasked
 				}
-				if advice := buildAdvice(e.Device().Info()); advice != "" && !*asJSON { // which otherwise comes with the progress
-					app.note(advice)
+				if !*tune {
+					e = e.Tuned("")
 				}
 				b := bench.New(e, options)
 				defer b.Close()
@@ -97,27 +99,34 @@ type benchNetwork struct {
 	Shapes   map[string]gpu.Shape `json:"shapes"`
 }
 
+// benchTable begins the table for people. Beside JSON it is the progress.
+func benchTable(app *app, asJSON bool) io.Writer {
+	app.endProgress()
+	info, w := app.engine.Device().Info(), app.stdout
+	if asJSON {
+		w = app.stderr
+	}
+	if advice := buildAdvice(info); advice != "" {
+		app.note(advice)
+	}
+	fmt.Fprintln(w, info)
+	return w
+}
+
 func runBench(ctx context.Context, app *app, b *bench.Bench, cases []bench.Case, asJSON bool) (err error) {
 	report := benchReport{Device: app.engine.Device().Info().String()}
-	if !asJSON {
-		app.printf("%s\n", report.Device)
-	}
+	table := benchTable(app, asJSON)
 	for i, c := range cases {
-		if asJSON {
-			app.progress("bench", i, len(cases), c.String())
-		}
 		r, err := b.Run(ctx, c)
 		if err != nil {
 			return err
 		}
-		if report.Results = append(report.Results, r); !asJSON { // at once, since a full run is long
-			printResult(app, r, i == 0 || cases[i-1].Group != c.Group)
-		}
+		report.Results = append(report.Results, r)
+		printResult(table, r, i == 0 || cases[i-1].Group != c.Group) // at once, since a full run is long
 	}
 	if !asJSON {
 		return nil
 	}
-	app.progress("bench", len(cases), len(cases), "")
 	if report.Networks, err = describeNetworks(b.Options, cases); err != nil {
 		return err
 	}
@@ -152,20 +161,20 @@ func describeNetworks(options bench.Options, cases []bench.Case) (map[string]ben
 	return networks, nil
 }
 
-func printResult(app *app, r bench.Result, firstOfGroup bool) {
+func printResult(w io.Writer, r bench.Result, firstOfGroup bool) {
 	const ranked = 20
 	if firstOfGroup {
 		title := r.Group
 		if r.Batch > 0 {
 			title += fmt.Sprint(", batch ", r.Batch)
 		}
-		app.printf("\n%-48s %13s %18s %8s %5s %9s\n", title, "time", "rate", "of peak", "busy", "memory")
+		fmt.Fprintf(w, "\n%-48s %13s %18s %8s %5s %9s\n", title, "time", "rate", "of peak", "busy", "memory")
 	}
 	rate := fmt.Sprintf("%.1f GFLOP/s", r.GFLOPs)
 	if r.GBs > 0 {
 		rate = fmt.Sprintf("%.1f GB/s", r.GBs)
 	}
-	app.printf("  %-26s %-19s %10.3f ms %18s %7.0f%% %4.0f%% %9s\n",
+	fmt.Fprintf(w, "  %-26s %-19s %10.3f ms %18s %7.0f%% %4.0f%% %9s\n",
 		r.Name, r.Label(), 1e3*r.Seconds, rate, 100*r.Share, 100*r.Busy, humanize.IBytes(uint64(r.Memory)))
 
 	var total float64
@@ -173,10 +182,10 @@ func printResult(app *app, r bench.Result, firstOfGroup bool) {
 		total += k.Seconds
 	}
 	for _, k := range r.Kernels[:min(len(r.Kernels), ranked)] {
-		app.printf("    %5.1f%% %10.3f ms %4d× %s", 100*k.Seconds/total, 1e3*k.Seconds, k.Count, k.Name)
+		fmt.Fprintf(w, "    %5.1f%% %10.3f ms %4d× %s", 100*k.Seconds/total, 1e3*k.Seconds, k.Count, k.Name)
 		if k.GFLOP > 0 {
-			app.printf(", %.1f GFLOP/s", k.GFLOP/k.Seconds)
+			fmt.Fprintf(w, ", %.1f GFLOP/s", k.GFLOP/k.Seconds)
 		}
-		app.printf("\n")
+		fmt.Fprintf(w, "\n")
 	}
 }

@@ -5,11 +5,14 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"io"
 	"path/filepath"
 	"regexp"
+	"slices"
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/remeanflow/remeanflow/gpu/device"
 	"github.com/remeanflow/remeanflow/internal/disk"
 	"github.com/remeanflow/remeanflow/train/bench"
 )
@@ -21,40 +24,32 @@ func compileBench(ctx context.Context, app *app, b *bench.Bench, cases []bench.C
 		Device  string          `json:"device"`
 		Results []bench.Summary `json:"results"`
 	}{Device: d.Info().String()}
-	if !asJSON {
-		app.printf("%s\n", report.Device)
-	}
+	table := benchTable(app, asJSON)
 	for i, c := range cases {
-		if asJSON {
-			app.progress("compile", i, len(cases), c.String())
-		}
 		s, err := b.Compile(ctx, c)
-		if err == nil && dump != "" { // first, in case a shader does not compile
-			err = dumpSources(dump, c, s.Sources)
-		}
 		if err != nil {
 			return err
 		}
-		for _, source := range s.Sources {
-			if ctx.Err() != nil {
-				return context.Cause(ctx)
+		sources := slices.DeleteFunc(s.Sources, func(s *bench.Source) bool { return s.Alternative })
+		if dump != "" { // first, in case a shader does not compile
+			if err := dumpSources(dump, c, sources); err != nil {
+				return err
 			}
-			if source.Alternative {
-				continue
-			}
-			if err := d.Compile(source.Shader); err != nil {
-				return fmt.Errorf("%v: compile %w", c, err)
-			}
+		}
+		var shaders []device.Shader
+		for _, source := range sources {
+			shaders = append(shaders, source.Shader)
+		}
+		if err := d.Compile(ctx, shaders...); err != nil {
+			return fmt.Errorf("%v: %w", c, err)
 		}
 		s.Sources = nil
-		if report.Results = append(report.Results, s); !asJSON {
-			printSummary(app, s, i == 0 || cases[i-1].Group != c.Group)
-		}
+		report.Results = append(report.Results, s)
+		printSummary(table, s, i == 0 || cases[i-1].Group != c.Group)
 	}
 	if !asJSON {
 		return nil
 	}
-	app.progress("compile", len(cases), len(cases), "")
 	return json.NewEncoder(app.stdout).Encode(report)
 }
 
@@ -65,9 +60,6 @@ var notInFileNames = regexp.MustCompile(`[^a-z0-9]+`)
 func dumpSources(dir string, c bench.Case, sources []*bench.Source) error {
 	var index []byte
 	for _, s := range sources {
-		if s.Alternative {
-			continue
-		}
 		sum := sha256.Sum256([]byte(s.Source))
 		name := fmt.Sprintf("%s-%x.wgsl", s.Name, sum[:6])
 		if err := disk.WriteBytes(filepath.Join(dir, name), []byte(s.Source)); err != nil {
@@ -78,10 +70,10 @@ func dumpSources(dir string, c bench.Case, sources []*bench.Source) error {
 	return disk.WriteBytes(filepath.Join(dir, notInFileNames.ReplaceAllString(c.String(), "-")+".tsv"), index)
 }
 
-func printSummary(app *app, s bench.Summary, firstOfGroup bool) {
+func printSummary(w io.Writer, s bench.Summary, firstOfGroup bool) {
 	if firstOfGroup {
-		app.printf("\n%-48s %5s %10s %7s %9s %9s %12s\n", s.Group, "batch", "dispatches", "shaders", "moved", "memory", "tensor cores")
+		fmt.Fprintf(w, "\n%-48s %5s %10s %7s %9s %9s %12s\n", s.Group, "batch", "dispatches", "shaders", "moved", "memory", "tensor cores")
 	}
-	app.printf("  %-26s %-19s %5d %10d %7d %9s %9s %11.1f%%\n", s.Name, s.Label(), max(s.Batch, 1), s.Dispatches, s.Shaders,
+	fmt.Fprintf(w, "  %-26s %-19s %5d %10d %7d %9s %9s %11.1f%%\n", s.Name, s.Label(), max(s.Batch, 1), s.Dispatches, s.Shaders,
 		humanize.SIWithDigits(float64(s.BytesMoved), 1, "B"), humanize.IBytes(uint64(s.PeakBytes)), 100*s.TensorCoreShare)
 }

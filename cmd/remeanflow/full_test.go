@@ -4,4 +4,4 @@ package main
 
 import "testing"
 
-func TestFullSizeKills(t *testing.T) { killRepeatedly(t, 34) }
+func TestFullSizeKills(t *testing.T) { killRepeatedly(t, 34, "") }

@@ -219,6 +219,9 @@ func testBadInput(t *testing.T) {
 		{"demo --out o --full x.npz", 1, "is not Fashion-MNIST"},
 		{"demo --out=", 2, "needs --out"},
 		{sample + "--precision bf16", 2, `precision is "bf16"`},
+		{sample + "--tensor-cores yes", 2, `tensor_cores is "yes"`},
+		{"demo --precision f32 --tensor-cores on", 2, "needs the precision f16"},
+		{"bench --compile-only --profile", 2, "runs nothing"},
 		{"sample --model run --noise noise.npy --out ./noise.npy", 2, "would replace"},
 		{"export --model run --out theirs", 1, "is not one of this program's"},
 		{"eval --model run --reference builtin:fashion-mnist --neighbours empty", 2, "must end in .png"},
@@ -261,4 +264,23 @@ func TestBench(t *testing.T) {
 	assert.InEpsilon(t, 3.25*evaluation.GFLOPs*evaluation.Seconds, step.GFLOPs*step.Seconds, 1e-9)
 	assert.True(t, slices.ContainsFunc(step.Kernels, func(k bench.Kernel) bool { return strings.HasPrefix(k.Name, "adam") }))
 	assert.Contains(t, report.Networks["mlp"].Shapes, "interval.weight")
+}
+
+func TestBenchCompilesWithoutRunning(t *testing.T) {
+	dir := t.TempDir()
+	var report struct{ Results []map[string]json.RawMessage }
+	require.NoError(t, json.Unmarshal([]byte(succeed(t, "bench --compile-only --json --only ^mlp.meanflow.*f32 --dump "+dir)), &report))
+	require.Len(t, report.Results, 1)
+	number := func(key string) (n float64) {
+		require.NoError(t, json.Unmarshal(report.Results[0][key], &n), key)
+		return n
+	}
+	sources, err := filepath.Glob(filepath.Join(dir, "*.wgsl"))
+	require.NoError(t, err)
+	assert.Len(t, sources, int(number("shaders")))
+	assert.Greater(t, number("dispatches"), number("shaders"))
+	assert.Greater(t, number("bytes_moved"), number("peak_bytes"))
+	assert.Greater(t, number("peak_bytes"), 20*200_000.0, "Adam's five values for each weight")
+	assert.Zero(t, number("tensor_core_share"))
+	assert.Contains(t, string(read(t, sources[0])), "fn main(")
 }

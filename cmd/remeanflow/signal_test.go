@@ -40,13 +40,13 @@ func startCommand(t *testing.T, cmd *exec.Cmd, stage string) (*exec.Cmd, io.Read
 	}
 }
 
-func TestKillsChangeNothing(t *testing.T) { killRepeatedly(t, 4) }
+func TestKillsChangeNothing(t *testing.T) { killRepeatedly(t, 4, "") }
 
 // killRepeatedly kills each stage so many times. Saving all the time makes most kills land
 // inside a write.
-func killRepeatedly(t *testing.T, kills int) {
+func killRepeatedly(t *testing.T, kills int, flags string) {
 	line := "run --recipe demo" + tiny + fmt.Sprintf(" --set pretrain.steps=%d --set distill.steps=%[1]d --set couple.count=%d", 100*kills, 750*kills) +
-		" --set couple.batch=32 --set save_every=0.001 --out "
+		" --set couple.batch=32 --set save_every=0.001 " + flags + " --out "
 	whole, killed := t.TempDir(), t.TempDir()
 	succeed(t, line+whole)
 

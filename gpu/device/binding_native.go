@@ -10,4 +10,7 @@ import (
 // BuiltWithHalf reports whether this build can use half precision and tensor cores on any device.
 const BuiltWithHalf = true
 
+// compilesInParallel reports whether the binding's Compile may run beside any other call.
+const compilesInParallel = true
+
 func allAdapters() ([]binding.Adapter, error) { return native.Adapters() }

@@ -41,6 +41,8 @@ type Device struct {
 	info   Info
 	limits Limits
 
+	compiling sync.RWMutex // keeps the device open while Compile has let go of mu
+
 	// mu covers every call into the binding: the portable one collects errors for a
 	// whole device, so concurrent callers would receive each other's.
 	mu        sync.Mutex
@@ -105,6 +107,8 @@ func (d *Device) Limits() Limits { return d.limits }
 // Close waits for submitted work, since releasing a busy device crashes, and
 // then releases the device. Closing it again does nothing.
 func (d *Device) Close() {
+	d.compiling.Lock()
+	defer d.compiling.Unlock()
 	_ = d.locked(func() error {
 		if err := d.drain(context.Background()); err != nil && !errors.Is(err, ErrLost) {
 			return err

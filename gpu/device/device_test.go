@@ -140,9 +140,15 @@ func TestTimeRunsTheWorkOnce(t *testing.T) {
 	assert.Equal(t, 2, ticks(t, b))
 }
 
-func TestAShaderThatDoesNotCompileSaysWhere(t *testing.T) {
-	err := open(t).Compile(Shader{Name: "bad", Source: "@compute @workgroup_size(1) fn main() { let x = undefined_name; }"})
-	assert.ErrorContains(t, err, "undefined_name")
+func TestOneBadShaderAmongManyIsNamed(t *testing.T) {
+	d, shaders := open(t), make([]Shader, 40)
+	for i := range shaders {
+		shaders[i] = Shader{Name: "good", Source: fmt.Sprintf("@compute @workgroup_size(%d) fn main() {}", 1+i/2)}
+	}
+	require.NoError(t, d.Compile(t.Context(), shaders[:20]...))
+	assert.Len(t, d.pipelines, 10)
+	shaders[30] = Shader{Name: "bad", Source: "@compute @workgroup_size(1) fn main() { let x = undefined_name; }"}
+	assert.Regexp(t, "^bad: .*undefined_name", d.Compile(t.Context(), shaders...))
 }
 
 func TestTransfersLargerThanOneCopy(t *testing.T) {

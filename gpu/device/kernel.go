@@ -1,7 +1,12 @@
 package device
 
 import (
+	"cmp"
+	"context"
 	"fmt"
+	"runtime"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/remeanflow/remeanflow/gpu/device/internal/binding"
 )
@@ -35,25 +40,51 @@ type Dispatch struct {
 	raw    binding.Launch // nil once released
 }
 
-// Compile builds a shader's pipeline, unless the device has seen its source before. It
-// allocates and submits nothing.
-func (d *Device) Compile(s Shader) error {
-	err := d.locked(func() error {
-		_, err := d.pipeline(s)
-		return err
-	})
-	if err != nil {
-		return fmt.Errorf("%s: %w", s.Name, err)
+// Compile builds the pipelines of some shaders ahead of their use, on all cores if the binding
+// allows. It allocates and submits nothing.
+func (d *Device) Compile(ctx context.Context, shaders ...Shader) error {
+	d.compiling.RLock()
+	defer d.compiling.RUnlock()
+	group, running := errgroup.WithContext(ctx)
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	seen := map[string]bool{}
+	for _, s := range shaders {
+		if seen[s.Source] || running.Err() != nil {
+			continue
+		}
+		seen[s.Source] = true
+		group.Go(func() error {
+			err := d.locked(func() error {
+				_, err := d.pipeline(s, compilesInParallel)
+				return err
+			})
+			if err != nil {
+				return fmt.Errorf("%s: %w", s.Name, err)
+			}
+			return nil
+		})
 	}
-	return nil
+	return cmp.Or(group.Wait(), context.Cause(ctx))
 }
 
-func (d *Device) pipeline(s Shader) (binding.Pipeline, error) {
-	if d.pipelines[s.Source] == nil {
-		p, err := d.raw.Compile(s)
-		if err != nil {
-			return nil, err
-		}
+// pipeline compiles a source once. It can let others use the device meanwhile.
+func (d *Device) pipeline(s Shader, unlock bool) (binding.Pipeline, error) {
+	if p := d.pipelines[s.Source]; p != nil {
+		return p, nil
+	}
+	if unlock {
+		d.mu.Unlock()
+	}
+	p, err := d.raw.Compile(s)
+	if unlock {
+		d.mu.Lock()
+	}
+	switch {
+	case err != nil:
+		return nil, err
+	case d.pipelines[s.Source] != nil: // another caller was quicker
+		p.Release()
+	default:
 		d.pipelines[s.Source] = p
 	}
 	return d.pipelines[s.Source], nil
@@ -75,7 +106,7 @@ func (d *Device) Prepare(k Kernel) (*Dispatch, error) {
 			}
 			shader.Writable, ranges = append(shader.Writable, b.Writable), append(ranges, b.raw())
 		}
-		pipeline, err := d.pipeline(shader)
+		pipeline, err := d.pipeline(shader, false)
 		if err == nil {
 			dispatch.raw, err = d.raw.Bind(pipeline, ranges, binding.Grid(k.Grid))
 		}

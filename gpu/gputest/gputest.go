@@ -60,3 +60,11 @@ func TensorCores(t testing.TB) *gpu.Engine {
 	}
 	return Engine(t).Using(on)
 }
+
+// A100 is that GPU's target, for [gpu.Offline].
+func A100() gpu.Target {
+	return gpu.Target{
+		BindingBytes: 1<<31 - 256, Bindings: 24, WorkgroupBytes: 48 << 10, Invocations: 1024, Multiprocessors: 108,
+		Half: true, Subgroups: true, MatrixSide: 16, MaxSubgroup: 32,
+	}
+}

@@ -80,7 +80,7 @@ func run(ctx context.Context, o options) error {
 			if err != nil {
 				return err
 			}
-			rows, err := c.compile(summary)
+			rows, err := c.compile(ctx, summary)
 			if err != nil {
 				return err
 			}
@@ -101,13 +101,13 @@ type checker struct {
 	known  map[string]measures // by source
 }
 
-func (c checker) compile(s bench.Summary) (rows []row, err error) {
+func (c checker) compile(ctx context.Context, s bench.Summary) (rows []row, err error) {
 	for _, source := range s.Sources {
 		if source.Alternative && !c.alternatives || !c.kernels.MatchString(source.String()) {
 			continue
 		}
 		if _, known := c.known[source.Source]; !known {
-			if c.known[source.Source], err = c.measure(source); err != nil {
+			if c.known[source.Source], err = c.measure(ctx, source); err != nil {
 				return nil, err
 			}
 		}
@@ -116,9 +116,9 @@ func (c checker) compile(s bench.Summary) (rows []row, err error) {
 	return rows, nil
 }
 
-func (c checker) measure(source *bench.Source) (measures, error) {
+func (c checker) measure(ctx context.Context, source *bench.Source) (measures, error) {
 	compiler := compilers[c.vendor]
-	printed, err := printedBy(func() error { return c.device.Compile(source.Shader) })
+	printed, err := printedBy(func() error { return c.device.Compile(ctx, source.Shader) })
 	if err != nil {
 		return measures{}, err
 	}

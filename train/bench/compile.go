@@ -77,14 +77,10 @@ func sources(programs []*gpu.Program) (all []*Source) {
 	for _, p := range programs {
 		for nth, pass := range slices.Insert(slices.Clone(p.Setup), 0, p.Pass) {
 			for _, d := range pass.Dispatches {
-				var writable []bool
-				for _, b := range d.Bindings {
-					writable = append(writable, b.Writable)
-				}
 				for i, v := range d.Variants {
 					if known[v.Source] == nil {
 						known[v.Source] = &Source{
-							Name: d.Name, Source: v.Source, Writable: writable, Unchecked: d.Unchecked,
+							Name: d.Name, Source: v.Source, Writable: d.Writable(), Unchecked: d.Unchecked,
 							Result: d.Result, Detail: v.Detail, FLOPs: d.FLOPs, Alternative: i > 0,
 						}
 						all = append(all, known[v.Source])

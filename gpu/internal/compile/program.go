@@ -59,6 +59,14 @@ type Binding struct {
 	Writable bool
 }
 
+// Writable tells how each binding is declared.
+func (d Dispatch) Writable() (writable []bool) {
+	for _, b := range d.Bindings {
+		writable = append(writable, b.Writable)
+	}
+	return writable
+}
+
 // Work is a rough cost in FLOPs, with memory traffic counted in.
 func (d Dispatch) Work() float64 { return d.FLOPs + 8*float64(d.Bytes) }
 

@@ -2,7 +2,7 @@
 // portable build, and native for the build with the tag wgpunext.
 //
 // An implementation only translates. Its caller checks the arguments, makes one call at a
-// time on a device, and releases every object, a device only once it is idle or lost.
+// time on a device (but for native's Compile), and releases every object, a device only once it is idle or lost.
 package binding
 
 import "errors"
