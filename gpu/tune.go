@@ -53,7 +53,7 @@ func (p *Plan) tune(ctx context.Context, d compile.Dispatch, bindings []device.B
 		if p.outlives(b) {
 			spare, err := e.device.NewBuffer(b.Size)
 			if err != nil {
-				return 0, nil //nolint:nilerr // with no memory to spare, the estimate stands
+				return 0, nil // with no memory to spare, the estimate stands
 			}
 			defer spare.Release()
 			bindings[i].Region = spare.Whole()

@@ -65,7 +65,8 @@ class Case:
     compiled: bool
 
     def model(self) -> remeanflow.Model:
-        weights = {name: torch.randn(shape) / math.sqrt(math.prod(shape[1:])) for name, shape in self.shapes.items()}
+        with self.device:
+            weights = {name: torch.randn(s) / math.sqrt(math.prod(s[1:])) for name, s in self.shapes.items()}
         return remeanflow.build(json.loads(self.metadata["remeanflow"]), weights).to(self.device)
 
     def rows(self, model: remeanflow.Model) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:

@@ -58,12 +58,14 @@ type Limits struct {
 // An Object is anything that a binding hands out. Nothing is garbage collected.
 type Object interface{ Release() }
 
-// The objects that only the device that made them can use.
-type (
-	Buffer   Object
-	Pipeline Object
-	Launch   Object // a pipeline with its buffers and its grid
-)
+// A Buffer is device memory. Like the next two, only the device that made it can use it.
+type Buffer Object
+
+// A Pipeline is a compiled shader.
+type Pipeline Object
+
+// A Launch is a pipeline with its buffers and its grid.
+type Launch Object
 
 // A Range is some bytes of a buffer.
 type Range struct {

@@ -83,7 +83,7 @@ type adapter struct {
 
 // Adapters lists those of Vulkan, Metal and Direct3D 12.
 func Adapters() (all []binding.Adapter, err error) {
-	var handles [64]C.RmfHandle
+	handles := make([]C.RmfHandle, 64)
 	var count C.size_t
 	err = call(func(out *C.RmfOutcome) { count = C.rmf_adapters(&handles[0], C.size_t(len(handles)), out) })
 	for _, handle := range handles[:count] {
