@@ -150,15 +150,13 @@ fn main(
     // A loop keeps to one copy of the epilogue.
     let first_handed = handed_slot(m * SIDE, n * SIDE);
     for (var round = 0u; round < {{len .Rounds}}u; round++) {
-        switch round {
 {{- range $round, $first := .Rounds}}
-            case {{$round}}u{{if eq $round 0}}, default{{end}} {
+        if round == {{$round}}u {
     {{- range $.Batch}}
-                coopStoreT(c{{$first.M}}_{{add $first.N .}}, &handed[first_handed + handed_slot(0u, {{.}}u * SUBGROUPS_N * SIDE)], SIDE / PACK);
+            coopStoreT(c{{$first.M}}_{{add $first.N .}}, &handed[first_handed + handed_slot(0u, {{.}}u * SUBGROUPS_N * SIDE)], SIDE / PACK);
     {{- end}}
-            }
-{{- end}}
         }
+{{- end}}
         workgroupBarrier();
         finish_round(tile, round, local);
         workgroupBarrier();

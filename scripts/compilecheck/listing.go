@@ -74,7 +74,7 @@ func readNAK(printed string) listing {
 	text, _, _ = strings.Cut(text, "Encoded shader:")
 	l := listing{
 		text: text, registers: number(text, `Num GPRs: (\d+)`),
-		spills: number(text, `Spills to mem: (\d+)`), scratch: number(text, `SLM size: (\d+)`),
+		spills: number(text, `Spills to \w+: (\d+)`), scratch: number(text, `SLM size: (\d+)`),
 	}
 	for line := range strings.Lines(text) {
 		if block := nakBlock.FindStringSubmatch(line); block != nil {
