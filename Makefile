@@ -3,6 +3,12 @@ WITH_VULKAN := $(if $(filter Windows_NT,$(OS)),,scripts/with-vulkan)
 BINARY := bin/remeanflow$(shell go env GOEXE)
 GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.16.0
 
+# Go 1.27 refuses the portable binding's library for Windows, taking the ".." in Rust's mangled
+# names for a path. This admits that one file, which go.sum pins.
+ifeq ($(shell go env GOOS),windows)
+export CGO_LDFLAGS_ALLOW ?= libwgpu_native\.a
+endif
+
 # TAGS=wgpunext selects the fast build, with f16 and tensor cores. It needs the Rust library.
 TAGS :=
 NATIVE := $(if $(findstring wgpunext,$(TAGS)),native)
@@ -31,7 +37,8 @@ server-f16:
 install: $(NATIVE)
 	go install -tags "$(TAGS)" ./cmd/remeanflow
 
-# For Windows, from Linux: CGO_ENABLED=1 GOOS=windows CC=x86_64-w64-mingw32-gcc make dist
+# For Windows, from Linux with MinGW GCC 14 or later:
+# CGO_ENABLED=1 GOOS=windows CC=x86_64-w64-mingw32-gcc make dist
 dist: $(NATIVE)
 	@scripts/dist -tags "$(TAGS)"
 

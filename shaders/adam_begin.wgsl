@@ -33,23 +33,18 @@ fn main() {
     store_norm(0u, 0u, Quad(norm));
 
     let loss_finite = is_finite(load_loss(0u, 0u).x);
-    if !is_finite(squared_norm) || !loss_finite {
-        store_counts(0u, 0u, counts + vec4(0u, 1u, 1u, 0u));
-{{- if .Scaled}}
-        store_scale(0u, 0u, Quad(select(scale, max(scale / 2.0, 1.0), loss_finite)));
-{{- end}}
-        finish(0u, 0u, Quad());
-        return;
-    }
+    let applies = loss_finite & is_finite(squared_norm);
     let applied = counts.x + 1u;
-    store_counts(0u, 0u, vec4(applied, counts.y, 0u, 0u));
+    store_counts(0u, 0u, select(counts + vec4(0u, 1u, 1u, 0u), vec4(applied, counts.y, 0u, 0u), applies));
 {{- if .Scaled}}
-    store_scale(0u, 0u, Quad(select(scale, min(scale * 2.0, 0x1p48f), applied % PATIENCE == 0u)));
+    let lowered = select(scale, max(scale / 2.0, 1.0), loss_finite);
+    let raised = select(scale, min(scale * 2.0, 0x1p48f), applied % PATIENCE == 0u);
+    store_scale(0u, 0u, Quad(select(lowered, raised, applies)));
 {{- end}}
 
     var factor = 1.0 / scale;
     if MAX_NORM > 0.0 {
         factor *= min(1.0, MAX_NORM / (norm + 1e-6));
     }
-    finish(0u, 0u, Quad(1.0, factor, 1.0 / one_minus_exp(f32(applied) * LOG_BETAS)));
+    finish(0u, 0u, select(Quad(), Quad(1.0, factor, 1.0 / one_minus_exp(f32(applied) * LOG_BETAS)), applies));
 }

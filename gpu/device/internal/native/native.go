@@ -8,8 +8,8 @@ package native
 #cgo CFLAGS: -std=gnu23
 #cgo LDFLAGS: -L${SRCDIR}/target/release -lremeanflow_wgpu
 #cgo linux LDFLAGS: -lm -ldl
-#cgo darwin LDFLAGS: -framework CoreGraphics -framework Foundation -framework Metal -framework QuartzCore
-#cgo windows LDFLAGS: -lbcrypt -lntdll -lole32 -loleaut32 -lruntimeobject -luserenv -lws2_32
+#cgo darwin LDFLAGS: -framework CoreFoundation -framework CoreGraphics -framework Foundation -framework Metal -framework QuartzCore -liconv -lobjc
+#cgo windows LDFLAGS: -lntdll -luserenv -lws2_32 -ldbghelp -lsynchronization
 #include "native.h"
 */
 import "C"
