@@ -130,9 +130,9 @@ func (e *Engine) newPlan(ctx context.Context, program *Program) (_ *Plan, err er
 		if err != nil {
 			return nil, err
 		}
-		if room -= d.Work(); room < 0 {
+		if room -= e.share(d); room < 0 {
 			p.submissions = append(p.submissions, submission{})
-			room = e.submissionWork() - d.Work()
+			room = 1 - e.share(d)
 		}
 		last := &p.submissions[len(p.submissions)-1]
 		p.chosen, last.dispatches = append(p.chosen, chosen), append(last.dispatches, dispatch)
@@ -187,15 +187,19 @@ func (e *Engine) prepare(d compile.Dispatch, v compile.Variant, bindings []devic
 	})
 }
 
-// submissionWork is the FLOPs in one submission: about a tenth of a second on
-// the slowest device of each kind.
-func (e *Engine) submissionWork() float64 {
+// share is how much of one submission a dispatch takes. A whole one is about a tenth of a
+// second on the slowest device of each kind, whose tensor cores do eight times the FLOPs.
+func (e *Engine) share(d compile.Dispatch) float64 {
+	work := d.Work()
+	if d.TensorCores && e.HasTensorCores() {
+		work -= d.FLOPs * 7 / 8
+	}
 	switch e.device.Info().Kind {
 	case device.Software:
-		return 1e9
+		return work / 1e9
 	case device.Discrete:
-		return 2e11
+		return work / 2e11
 	default:
-		return 2e10
+		return work / 2e10
 	}
 }

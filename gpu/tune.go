@@ -84,7 +84,7 @@ func (e *Engine) time(ctx context.Context, d compile.Dispatch, v compile.Variant
 	defer e.memory.running.Unlock()
 	least := time.Duration(math.MaxInt64)
 	for range 4 {
-		elapsed, err := e.timeDispatch(ctx, dispatch, min(1+int(e.submissionWork()/d.Work()), 64))
+		elapsed, err := e.timeDispatch(ctx, dispatch, min(1+int(1/e.share(d)), 64))
 		if err != nil {
 			return 0, err
 		}

@@ -99,11 +99,15 @@ func (e *estimator) measure(ctx context.Context, work func() error) (float64, er
 	}
 }
 
-// arithmetic is the recipe's, but it is chosen only once trying is known to be quick.
+// arithmetic is the recipe's, but a precision is tried only once that is known to be quick.
+// Until then it is the likelier outcome: f16 where there are tensor cores, and otherwise f32.
 func (e *estimator) arithmetic() gpu.Arithmetic {
 	a := e.Recipe.Arithmetic
-	if a.Precision == gpu.Auto && a.TensorCores != gpu.TensorCoresOn && (e.evaluation == 0 || 1000*e.evaluation > 6*patience) {
+	if a.Precision == gpu.Auto && (e.evaluation == 0 || 1000*e.evaluation > 6*patience) {
 		a.Precision = gpu.Single
+		if a.TensorCores == gpu.TensorCoresOn || a.TensorCores != gpu.TensorCoresOff && e.Engine.HasTensorCores() {
+			a.Precision = gpu.Half
+		}
 	}
 	return a
 }
