@@ -27,7 +27,9 @@ type Graph struct {
 
 // NewGraph starts an empty graph for any device, with the least that WebGPU guarantees.
 func NewGraph(s Schedule) *Graph {
-	return Offline(Target{Schedule: s, BindingBytes: 128 << 20, Bindings: 8, WorkgroupBytes: 16 << 10, Invocations: 256, Multiprocessors: multiprocessors}).NewGraph()
+	return Offline(Target{
+		Schedule: s, BindingBytes: 128 << 20, Bindings: 8, WorkgroupBytes: 16 << 10, Invocations: 256, Multiprocessors: multiprocessors,
+	}).NewGraph()
 }
 
 // Err returns the first error in building the graph.

@@ -60,6 +60,9 @@ var notInFileNames = regexp.MustCompile(`[^a-z0-9]+`)
 func dumpSources(dir string, c bench.Case, sources []*bench.Source) error {
 	var index []byte
 	for _, s := range sources {
+		if s.Dispatches == 0 { // it only folds constants
+			continue
+		}
 		sum := sha256.Sum256([]byte(s.Source))
 		name := fmt.Sprintf("%s-%x.wgsl", s.Name, sum[:6])
 		if err := disk.WriteBytes(filepath.Join(dir, name), []byte(s.Source)); err != nil {
